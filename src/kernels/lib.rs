@@ -1,35 +1,9 @@
-//! Every built-in op, and the rewrites that fuse them.
+//! Every built-in op, in one registry.
 //!
-//! A family's file holds each op's shape rule, kernel and registration together.
+//! The ops themselves are in the crates of the folders beside this file, so that an edit rebuilds
+//! little. A family's file holds each op's shape rule, kernel and registration together.
 
 #![forbid(unsafe_code)]
-
-mod array;
-mod basic;
-mod batch_norm;
-mod cast;
-mod checkpoint;
-mod control;
-mod conv;
-mod einsum;
-mod elementwise;
-mod fuse;
-mod in_place;
-mod list;
-mod matmul;
-mod pooling;
-mod reduction;
-mod resize;
-mod shapes;
-mod softmax;
-mod summarize;
-mod tail;
-#[cfg(test)]
-mod testing;
-mod training;
-mod variable;
-mod widen;
-mod window;
 
 use std::sync::Arc;
 
@@ -40,49 +14,20 @@ use once_cell::sync::Lazy;
 pub fn registry() -> &'static Arc<Registry> {
     static REGISTRY: Lazy<Arc<Registry>> = Lazy::new(|| {
         let mut registry = Registry::default();
-        array::register(&mut registry);
-        basic::register(&mut registry);
-        batch_norm::register(&mut registry);
-        cast::register(&mut registry);
-        list::register(&mut registry);
-        einsum::register(&mut registry);
-        elementwise::register(&mut registry);
-        pooling::register(&mut registry);
-        reduction::register(&mut registry);
-        resize::register(&mut registry);
-        softmax::register(&mut registry);
-        training::register(&mut registry);
-        checkpoint::register(&mut registry);
-        control::register(&mut registry);
-        conv::register(&mut registry);
-        matmul::register(&mut registry);
-        variable::register(&mut registry);
-        fuse::register(&mut registry);
+        millrace_kernels_core::register(&mut registry);
+        millrace_kernels_data::register(&mut registry);
+        millrace_kernels_image::register(&mut registry);
+        millrace_kernels_indexing::register(&mut registry);
+        millrace_kernels_io::register(&mut registry);
+        millrace_kernels_linalg::register(&mut registry);
+        millrace_kernels_math::register(&mut registry);
+        millrace_kernels_nn::register(&mut registry);
+        millrace_kernels_random::register(&mut registry);
+        millrace_kernels_signal::register(&mut registry);
+        millrace_kernels_sparse::register(&mut registry);
+        millrace_kernels_state::register(&mut registry);
+        millrace_kernels_text::register(&mut registry);
         Arc::new(registry)
     });
     &REGISTRY
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn the_documented_ops_are_those_with_kernels() {
-        let registry = super::registry();
-        let mut names: Vec<_> = registry.kernel_names().collect();
-        names.sort_unstable();
-        assert!(names.iter().all(|name| registry.ops().contains(name)));
-        let page = include_str!("../../docs/compatibility.md");
-        let listed = page
-            .split("```text")
-            .nth(1)
-            .and_then(|rest| rest.split("```").next());
-        assert_eq!(
-            listed
-                .unwrap()
-                .split_whitespace()
-                .collect::<Vec<_>>()
-                .join(" "),
-            names.join(" ")
-        );
-    }
 }

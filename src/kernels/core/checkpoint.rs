@@ -1,0 +1,151 @@
+//! Ops that read checkpoints.
+
+use std::cmp::Reverse;
+use std::sync::OnceLock;
+
+use millrace_exec::{Context, Kernel, Outputs, Registry, Setup, kernel};
+use millrace_files::{Checkpoint, SliceSpec};
+use millrace_graph::ShapeContext;
+use millrace_tensor::{DType, PartialShape, Result, TString, Tensor, ensure};
+
+/// Fewer elements than this are read sooner than a pool's threads can be started.
+const LEAST_SHARED: usize = 1 << 18;
+
+pub(crate) fn register(registry: &mut Registry) {
+    registry
+        .op("RestoreV2")
+        .shape(restore_shapes)
+        .kernel(restore);
+}
+
+/// A `shape_and_slices` that is constant gives the shape of each tensor that is read as a slice.
+fn restore_shapes(cx: &ShapeContext<'_>) -> Result<Vec<PartialShape>> {
+    let Some(specs) = cx.constant(2) else {
+        return Ok(vec![PartialShape::unknown(); cx.output_count()]);
+    };
+    let shape = |spec: &TString| match SliceSpec::parse(spec.as_bytes())? {
+        Some(spec) => Ok((&spec.slice_shape()?).into()),
+        None => Ok(PartialShape::unknown()),
+    };
+    one_for_each(&specs, cx.output_count(), "shape_and_slices")?
+        .iter()
+        .map(shape)
+        .collect()
+}
+
+fn one_for_each<'a>(strings: &'a Tensor, count: usize, what: &str) -> Result<&'a [TString]> {
+    let [len] = strings.dims(what)?;
+    ensure!(
+        len == count,
+        "{what} has {len} elements, but there are {count} dtypes"
+    );
+    strings.values()
+}
+
+fn restore(setup: &mut Setup<'_>) -> Result<Box<dyn Kernel>> {
+    let dtypes = setup.attrs().dtypes("dtypes")?.to_vec();
+    kernel(move |cx, inputs| {
+        let prefix = inputs[0].item::<TString>("prefix")?;
+        let names = one_for_each(&inputs[1], dtypes.len(), "tensor_names")?;
+        let specs = one_for_each(&inputs[2], dtypes.len(), "shape_and_slices")?;
+        read_all(
+            cx,
+            &Checkpoint::open(prefix.as_bytes())?,
+            names,
+            specs,
+            &dtypes,
+        )
+    })
+}
+
+fn read_all(
+    cx: &Context<'_>,
+    checkpoint: &Checkpoint,
+    names: &[TString],
+    specs: &[TString],
+    dtypes: &[DType],
+) -> Result<Outputs> {
+    let mut sizes = Vec::new();
+    for (name, &wanted) in names.iter().zip(dtypes) {
+        let (dtype, shape) = checkpoint.describe(name.as_bytes())?;
+        ensure!(
+            dtype == wanted,
+            "the tensor {name:?} is to be {wanted}, but the checkpoint holds {dtype}"
+        );
+        sizes.push(shape.elements());
+    }
+    let read = |index: usize| {
+        let spec = SliceSpec::parse(specs[index].as_bytes())?;
+        checkpoint.read(names[index].as_bytes(), spec.as_ref())
+    };
+
+    let read_ahead = vec![OnceLock::new(); names.len()];
+    if sizes.iter().copied().fold(0, usize::saturating_add) >= LEAST_SHARED {
+        // The largest go first, so that no thread is left with one at the end.
+        let mut order = Vec::from_iter(0..names.len());
+        order.sort_by_key(|&index| Reverse(sizes[index]));
+        cx.pool().run(order.len(), |task, _| {
+            read_ahead[order[task]].get_or_init(|| read(order[task]));
+        });
+    }
+    let tensors = read_ahead.into_iter().enumerate();
+    tensors
+        .map(|(index, tensor)| tensor.into_inner().unwrap_or_else(|| read(index)))
+        .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use millrace_tensor::Code;
+
+    use super::*;
+    use crate::testing::run;
+
+    const SLICED: &str = concat!(
+        env!("CARGO_MANIFEST_DIR"),
+        "/../../files/checkpoint/fixtures/sliced"
+    );
+
+    fn restored(names: &[&str], specs: &[&str], dtypes: &[DType]) -> Result<Vec<Tensor>> {
+        let strings = |items: &[&str]| {
+            let items = items.iter().map(|item| TString::new(item.as_bytes()));
+            let items = items.collect::<Result<Vec<_>>>()?;
+            Tensor::from_slice(&[items.len()], &items)
+        };
+        let inputs = [Tensor::string(SLICED)?, strings(names)?, strings(specs)?];
+        run("RestoreV2", &[("dtypes", dtypes.to_vec().into())], &inputs)
+    }
+
+    #[test]
+    fn restores_tensors_and_slices_in_the_order_asked() {
+        let types = [DType::I32, DType::I16];
+        let tensors = restored(&["grid", "long"], &["4 6 0,2:1,2", ""], &types).unwrap();
+        assert_eq!(**tensors[0].shape(), [2, 2]);
+        assert_eq!(tensors[0].values::<i32>().unwrap(), [1, 2, 7, 8]);
+        assert_eq!(tensors[1].values::<i16>().unwrap(), Vec::from_iter(0..300));
+    }
+
+    #[test]
+    fn restores_enough_to_share_among_threads() {
+        let count = LEAST_SHARED.div_ceil(300);
+        let specs: Vec<_> = (0..count).map(|n| format!("300 {},1", n % 300)).collect();
+        let specs: Vec<_> = specs.iter().map(String::as_str).collect();
+        let tensors = restored(&vec!["long"; count], &specs, &vec![DType::I16; count]).unwrap();
+        for (n, tensor) in tensors.iter().enumerate() {
+            assert_eq!(tensor.values::<i16>().unwrap(), [(n % 300) as i16]);
+        }
+    }
+
+    #[test]
+    fn refuses_what_the_checkpoint_does_not_hold() {
+        let code =
+            |name, specs: &[&str], dtype| restored(&[name], specs, &[dtype]).unwrap_err().code();
+        assert_eq!(code("absent", &[""], DType::I32), Code::NotFound);
+        assert_eq!(code("grid", &[""], DType::F32), Code::InvalidArgument);
+        assert_eq!(code("grid", &["", ""], DType::I32), Code::InvalidArgument);
+        assert_eq!(
+            code("grid", &["6 4 -:-"], DType::I32),
+            Code::InvalidArgument
+        );
+    }
+}

@@ -1,0 +1,57 @@
+//! The ops of ordinary networks, and the rewrites that fuse them.
+//!
+//! The public modules hold what the other families build on.
+
+#![forbid(unsafe_code)]
+
+pub mod array;
+mod basic;
+mod batch_norm;
+pub mod cast;
+mod checkpoint;
+mod control;
+mod conv;
+mod einsum;
+pub mod elementwise;
+mod fuse;
+pub mod in_place;
+mod list;
+mod matmul;
+mod pooling;
+mod reduction;
+mod resize;
+pub mod shapes;
+mod softmax;
+pub mod summarize;
+mod tail;
+#[cfg(test)]
+mod testing;
+mod training;
+pub mod types;
+mod variable;
+pub mod widen;
+pub mod window;
+
+use millrace_exec::Registry;
+
+/// Adds this crate's ops and rewrites.
+pub fn register(registry: &mut Registry) {
+    array::register(registry);
+    basic::register(registry);
+    batch_norm::register(registry);
+    cast::register(registry);
+    checkpoint::register(registry);
+    control::register(registry);
+    conv::register(registry);
+    einsum::register(registry);
+    elementwise::register(registry);
+    list::register(registry);
+    matmul::register(registry);
+    pooling::register(registry);
+    reduction::register(registry);
+    resize::register(registry);
+    softmax::register(registry);
+    training::register(registry);
+    variable::register(registry);
+    fuse::register(registry);
+}

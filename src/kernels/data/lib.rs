@@ -1,0 +1,8 @@
+//! Queues, batching and the tf.data pipeline.
+
+#![forbid(unsafe_code)]
+
+use millrace_exec::Registry;
+
+/// Adds this crate's ops.
+pub fn register(_registry: &mut Registry) {}

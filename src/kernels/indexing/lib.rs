@@ -1,0 +1,8 @@
+//! Scattering, searching, sorting and rearranging elements.
+
+#![forbid(unsafe_code)]
+
+use millrace_exec::Registry;
+
+/// Adds this crate's ops.
+pub fn register(_registry: &mut Registry) {}

@@ -1,0 +1,8 @@
+//! Volume convolution and pooling, morphology, recurrent cells and losses.
+
+#![forbid(unsafe_code)]
+
+use millrace_exec::Registry;
+
+/// Adds this crate's ops.
+pub fn register(_registry: &mut Registry) {}

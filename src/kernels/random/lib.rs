@@ -1,0 +1,8 @@
+//! Random numbers, from TensorFlow's streams.
+
+#![forbid(unsafe_code)]
+
+use millrace_exec::Registry;
+
+/// Adds this crate's ops.
+pub fn register(_registry: &mut Registry) {}

@@ -1,0 +1,8 @@
+//! Variable updates, optimisers, tensor arrays and stacks.
+
+#![forbid(unsafe_code)]
+
+use millrace_exec::Registry;
+
+/// Adds this crate's ops.
+pub fn register(_registry: &mut Registry) {}
