@@ -253,6 +253,7 @@ pub struct Conversion {
 }
 
 impl Conversion {
+    /// The cast between two types; `truncate` rounds floats towards zero.
     pub fn new(source: DType, target: DType, truncate: bool) -> Result<Self> {
         let (from, to) = (storage(source), storage(target));
         let dropped_bits = if truncate {
@@ -274,6 +275,7 @@ impl Conversion {
         })
     }
 
+    /// Casts a tensor of the source type.
     pub fn run(&self, cx: &Context<'_>, input: &Tensor) -> Result<Tensor> {
         let input = input.bitcast(self.from, input.shape())?;
         let mut output = cx.alloc(self.target, input.shape())?;

@@ -10,7 +10,9 @@ use millrace_tensor::{Cell, Dim, Result, Tensor, bail, ensure, error, with_cell}
 /// The order of an image tensor's axes. The routines work in NHWC.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
+    /// Channels last.
     Nhwc,
+    /// Channels first.
     Nchw,
 }
 
@@ -159,9 +161,13 @@ impl Padding {
 /// How a window moves over an image. Pairs are `[height, width]`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Window {
+    /// The order of the images' axes.
     pub format: Format,
+    /// The steps between windows, down and across.
     pub strides: [usize; 2],
+    /// The steps between a window's taps.
     pub dilations: [usize; 2],
+    /// What surrounds the image.
     pub padding: Padding,
 }
 

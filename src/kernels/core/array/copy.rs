@@ -20,12 +20,17 @@ const SMALLEST_TILED_SIDE: usize = 8;
 /// A matrix of elements to copy. Positions and strides count elements.
 #[derive(Clone, Copy)]
 pub struct Block {
+    /// How many rows there are.
     pub rows: usize,
     /// The length of a row, which is contiguous in the target.
     pub len: usize,
+    /// Where the first row goes.
     pub to: usize,
+    /// The distance between rows in the target.
     pub to_stride: usize,
+    /// Where the first row starts in the source.
     pub from: usize,
+    /// The distance between rows in the source.
     pub from_stride: isize,
     /// The distance in the source between neighbours in a row: 0 repeats one element.
     pub step: isize,

@@ -64,12 +64,15 @@ pub fn broadcast_dims(shapes: &[&Shape]) -> Option<Dims> {
 
 /// The shape that `N` inputs broadcast to, and how each is spread over it.
 pub struct Layout<const N: usize> {
+    /// The result's shape.
     pub shape: Shape,
+    /// How each input spreads over it.
     pub inputs: [Broadcast; N],
 }
 
 impl<const N: usize> Layout<N> {
     #[inline]
+    /// The layout for inputs of these shapes, if they broadcast.
     pub fn new(shapes: [&Shape; N]) -> Result<Self> {
         let mut inputs = [Broadcast::SAME; N];
         let shape = spread(&shapes, &mut inputs)?;
