@@ -3,6 +3,7 @@
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo::rerun-if-changed=schema");
     let files = [
+        "api_def.proto",
         "bundle.proto",
         "config.proto",
         "graph.proto",

@@ -13,6 +13,7 @@ mod messages {
 }
 mod shape;
 mod tensor;
+mod text;
 
 use millrace_tensor::{Result, error, try_vec};
 
@@ -23,6 +24,7 @@ pub use shape::{
     partial_shape_from_proto, partial_shape_to_proto, shape_from_proto, shape_to_proto,
 };
 pub use tensor::{tensor_from_proto, tensor_header, tensor_to_proto};
+pub use text::{from_text, to_text};
 
 /// Decodes a message whose `bytes` fields are views of `encoded`. Failure is `InvalidArgument`.
 pub fn decode<M: Message + Default>(encoded: Bytes) -> Result<M> {
