@@ -77,4 +77,52 @@ static inline int count_operations(TF_Graph *graph) {
   return count;
 }
 
+static inline TF_Session *open_session(TF_Graph *graph) {
+  TF_Status *status = TF_NewStatus();
+  TF_SessionOptions *options = TF_NewSessionOptions();
+  TF_Session *session = TF_NewSession(graph, options, status);
+  CHECK_OK(status);
+  TF_DeleteSessionOptions(options);
+  TF_DeleteStatus(status);
+  return session;
+}
+
+static inline void end_session(TF_Session *session) {
+  TF_Status *status = TF_NewStatus();
+  TF_DeleteSession(session, status);
+  CHECK_OK(status);
+  TF_DeleteStatus(status);
+}
+
+/* The value of an int32 scalar, which is freed. */
+static inline int32_t take_int(TF_Tensor *tensor) {
+  CHECK(tensor && TF_TensorType(tensor) == TF_INT32 && TF_NumDims(tensor) == 0);
+  int32_t value = *(int32_t *)TF_TensorData(tensor);
+  TF_DeleteTensor(tensor);
+  return value;
+}
+
+/* Computes an int32 scalar that needs no feed. */
+static inline int32_t fetch_int(TF_Session *session, TF_Output output) {
+  TF_Status *status = TF_NewStatus();
+  TF_Tensor *result;
+  TF_SessionRun(session, NULL, NULL, NULL, 0, &output, &result, 1, NULL, 0, NULL, status);
+  CHECK_OK(status);
+  TF_DeleteStatus(status);
+  return take_int(result);
+}
+
+/* The same, in a session of its own. */
+static inline int32_t compute_int(TF_Graph *graph, TF_Output output) {
+  TF_Session *session = open_session(graph);
+  int32_t value = fetch_int(session, output);
+  end_session(session);
+  return value;
+}
+
+/* The first output of a new operation with two inputs. */
+static inline TF_Output apply(TF_Graph *graph, const char *op, const char *name, TF_Output x, TF_Output y) {
+  return out(finish(binary(graph, op, name, x, y)), 0);
+}
+
 #endif /* CAPI_TESTS_GRAPH_CHECK_H_ */

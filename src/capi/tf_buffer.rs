@@ -19,6 +19,13 @@ pub struct TF_Buffer {
 }
 
 impl TF_Buffer {
+    /// A new buffer with a copy of `bytes`.
+    pub fn holding(bytes: &[u8]) -> Result<Box<Self>> {
+        let mut buffer = Box::<Self>::default();
+        buffer.fill(bytes)?;
+        Ok(buffer)
+    }
+
     /// The contents.
     pub fn bytes(&self) -> Result<&[u8]> {
         // SAFETY: the fields were set by `fill`, or by a C caller who vouches for them.

@@ -9,6 +9,8 @@
 mod callable;
 mod evaluator;
 mod kernel;
+mod kernel_list;
+pub mod log;
 mod passes;
 mod plan;
 mod profile;

@@ -37,7 +37,7 @@ pub(crate) struct Definition {
     pub(crate) callee: Option<&'static str>,
     pub(crate) bodies: &'static [&'static str],
     pub(crate) only_reads: bool,
-    constraints: Vec<(&'static str, &'static [DType])>,
+    pub(crate) constraints: Vec<(&'static str, &'static [DType])>,
 }
 
 impl Definition {

@@ -123,7 +123,8 @@ impl RunControl {
         self.deadline
     }
 
-    pub(crate) fn rendezvous(&self) -> &Arc<Rendezvous> {
+    /// Where the run's steps, and whoever watches it, send each other tensors.
+    pub fn rendezvous(&self) -> &Arc<Rendezvous> {
         self.rendezvous.get_or_init(Arc::default)
     }
 

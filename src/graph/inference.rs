@@ -1,10 +1,10 @@
 //! What can be known of a graph's tensors without running it: shapes, and constant values.
 
-use millrace_tensor::{DType, PartialShape, Result, Tensor, ensure};
-use rustc_hash::FxHashMap;
+use millrace_tensor::{DType, Dim, MAX_RANK, PartialShape, Result, Tensor, ensure};
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::node::in_node;
-use crate::{AttrValue, Graph, InputFacts, Node, NodeId, Output, ShapeContext};
+use crate::{AttrValue, Graph, InputFacts, Node, NodeId, Output, ShapeContext, handles};
 
 /// The last GraphDef version that wrote a placeholder of unknown shape as a scalar.
 const LAST_VERSION_WITHOUT_SCALAR_PLACEHOLDERS: i32 = 21;
@@ -24,9 +24,26 @@ pub(crate) fn output_shapes(graph: &Graph, node: &Node) -> Result<Vec<PartialSha
                 vec![shape]
             }
         }),
-        _ => apply_rule(graph, node),
+        _ => apply_rule(graph, node).map(|shapes| with_read_shapes(graph, node, shapes)),
     };
     shapes.map_err(|error| in_node(error, node.name(), node.op()))
+}
+
+/// Adds what the contents of a handle tell, where that agrees with the op's rule.
+fn with_read_shapes(
+    graph: &Graph,
+    node: &Node,
+    mut shapes: Vec<PartialShape>,
+) -> Vec<PartialShape> {
+    if let Some(read) = handles::read_shapes(graph, node) {
+        shapes.resize(read.len(), PartialShape::unknown());
+        for (shape, read) in shapes.iter_mut().zip(read) {
+            if let Ok(merged) = shape.merge(&read) {
+                *shape = merged;
+            }
+        }
+    }
+    shapes
 }
 
 fn apply_rule(graph: &Graph, node: &Node) -> Result<Vec<PartialShape>> {
@@ -74,11 +91,93 @@ impl InputFacts for NodeInputs<'_> {
     }
 
     fn constant(&self, i: usize) -> Option<Tensor> {
-        // A value that cannot be computed is merely unknown; running the graph reports why.
-        evaluate(self.graph, self.node.inputs()[i], Effort::ShapeArithmetic)
-            .ok()
-            .flatten()
+        small_constant(self.graph, self.node.inputs()[i])
     }
+
+    fn as_shape(&self, i: usize) -> Option<PartialShape> {
+        as_shape(self.graph, self.node.inputs()[i])
+    }
+}
+
+fn small_constant(graph: &Graph, output: Output) -> Option<Tensor> {
+    // A value that cannot be computed is merely unknown; running the graph reports why.
+    evaluate(graph, output, Effort::ShapeArithmetic)
+        .ok()
+        .flatten()
+}
+
+/// The shape that a vector of sizes describes, when only some of them may be known.
+pub(crate) fn as_shape(graph: &Graph, vector: Output) -> Option<PartialShape> {
+    let [length] = graph.shape(vector).with_rank().ok()?;
+    let mut steps_left = 64;
+    let sizes = known_sizes(graph, vector, &mut steps_left)?;
+    (length == Some(sizes.len()) && sizes.len() <= MAX_RANK).then(|| PartialShape::new(sizes))
+}
+
+/// The elements of an integer scalar or vector; negative ones count as unknown. `steps_left`
+/// bounds both the time and the recursion.
+fn known_sizes(graph: &Graph, output: Output, steps_left: &mut usize) -> Option<Vec<Dim>> {
+    *steps_left = steps_left.checked_sub(1)?;
+    let shape = graph.shape(output).to_shape()?;
+    let count = Some(shape.elements()).filter(|&count| shape.len() <= 1 && count <= MAX_RANK)?;
+    if let Some(value) = small_constant(graph, output) {
+        return Some(
+            value
+                .ints()
+                .ok()?
+                .iter()
+                .map(|&size| size.try_into().ok())
+                .collect(),
+        );
+    }
+    let node = graph.node(output.node);
+    let inputs = node.inputs();
+    let mut joined = |parts: &[Output]| {
+        let parts = parts
+            .iter()
+            .map(|&part| known_sizes(graph, part, steps_left));
+        parts
+            .collect::<Option<Vec<_>>>()
+            .map(|parts| parts.concat())
+    };
+    let sizes = match node.op() {
+        "Shape" => graph.shape(inputs[0]).dims().map(<[_]>::to_vec),
+        "Identity" | "Pack" => joined(inputs),
+        "ConcatV2" => joined(&inputs[..inputs.len() - 1]),
+        "StridedSlice" => {
+            joined(&inputs[..1]).and_then(|whole| slice_of(graph, node, &whole, count))
+        }
+        _ => None,
+    };
+    Some(
+        sizes
+            .filter(|sizes| sizes.len() == count)
+            .unwrap_or_else(|| vec![None; count]),
+    )
+}
+
+/// The `count` neighbours that a `StridedSlice` takes from a vector.
+fn slice_of(graph: &Graph, node: &Node, whole: &[Dim], count: usize) -> Option<Vec<Dim>> {
+    let operand = |input: usize| match small_constant(graph, node.inputs()[input])?.ints().ok()?[..]
+    {
+        [only] => Some(only),
+        _ => None,
+    };
+    let is_set = |mask| node.attrs().int(mask).is_ok_and(|mask| mask & 1 == 1);
+    if operand(3)? != 1 || is_set("ellipsis_mask") || is_set("new_axis_mask") {
+        return None;
+    }
+    let begin = if is_set("begin_mask") && !is_set("shrink_axis_mask") {
+        0
+    } else {
+        operand(1)?
+    };
+    let begin = if begin < 0 {
+        (begin + whole.len() as i64).max(0)
+    } else {
+        begin
+    };
+    Some(whole.get(begin.try_into().ok()?..)?.get(..count)?.to_vec())
 }
 
 impl Graph {
@@ -112,6 +211,7 @@ impl Effort {
 fn evaluate(graph: &Graph, wanted: Output, effort: Effort) -> Result<Option<Tensor>> {
     let mut values: FxHashMap<NodeId, Vec<Tensor>> = FxHashMap::default();
     let mut stack = vec![wanted.node];
+    let mut expanded = FxHashSet::default();
     let mut steps = 0;
     while let Some(id) = stack.pop() {
         if values.contains_key(&id) {
@@ -148,6 +248,9 @@ fn evaluate(graph: &Graph, wanted: Output, effort: Effort) -> Result<Option<Tens
                 return Ok(None);
             }
             values.insert(id, outputs);
+        } else if !expanded.insert(id) {
+            // Changing an edge has made the node depend on itself.
+            return Ok(None);
         } else {
             stack.push(id);
             stack.extend(node.inputs().iter().map(|input| input.node));
@@ -156,11 +259,12 @@ fn evaluate(graph: &Graph, wanted: Output, effort: Effort) -> Result<Option<Tens
     Ok(Some(values[&wanted.node][wanted.index].clone()))
 }
 
-/// Whether the node's outputs follow from its inputs alone. Leaving out `Merge` leaves out cycles.
+/// Whether the node's outputs follow from its inputs alone.
 fn is_foldable(node: &Node) -> bool {
     let op = node.op().strip_prefix("Ref").unwrap_or(node.op());
     !node.signature().is_stateful
         && !node.inputs().is_empty()
+        && node.is_connected()
         && !matches!(
             op,
             "PlaceholderWithDefault" | "Merge" | "Switch" | "Enter" | "Exit" | "NextIteration"

@@ -6,9 +6,11 @@
 
 #![forbid(unsafe_code)]
 
+mod api_def;
 mod attr;
 mod function;
 mod graph;
+mod handles;
 mod import;
 mod inference;
 mod names;
@@ -18,17 +20,21 @@ mod order;
 mod registry;
 mod shape_rule;
 mod signature;
+mod snapshot;
 mod spec;
 #[cfg(test)]
 mod tests;
 
+pub use api_def::ApiDefMap;
 pub use attr::{AttrKind, AttrType, AttrValue, Attrs, FunctionRef, TensorAttr};
 pub use function::{Function, FunctionBody, FunctionLibrary, FunctionSpec};
-pub use graph::{Consumer, GRAPH_DEF_VERSION, Graph};
+pub use graph::{Consumer, GRAPH_DEF_VERSION, Graph, LoopPart, Revision};
+pub use handles::Content;
 pub use import::{ImportOptions, ImportResults, TensorName};
 pub use names::split_output_name;
 pub use node::{COLOCATION_ATTR, COLOCATION_PREFIX, Node, NodeId, Output};
 pub use registry::OpRegistry;
 pub use shape_rule::{ConstantEvaluator, InputFacts, ShapeContext, ShapeRule};
 pub use signature::{ArgSignature, ArgType, AttrSignature, FlatTypes, OpSignature};
+pub use snapshot::Snapshot;
 pub use spec::{ArgInput, NodeSpec};

@@ -57,7 +57,7 @@ pub struct Node {
 }
 
 /// The parts of a `NodeDef` that are kept only to be exported again.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 struct Annotations {
     debug_info: Option<Bytes>,
     full_type: Option<Bytes>,
@@ -97,6 +97,24 @@ impl Node {
         }
         self.device.clone_from(&definition.device);
         self
+    }
+
+    /// The same node with other attributes, which are completed and checked.
+    pub(crate) fn with_attrs(&self, attrs: &Attrs) -> Result<Node> {
+        let changed = || {
+            let attrs = self.signature.complete_attrs(attrs)?;
+            Ok(Node {
+                input_types: self.signature.input_types(&attrs)?,
+                output_types: self.signature.output_types(&attrs)?,
+                attrs,
+                ..self.clone()
+            })
+        };
+        changed().map_err(|error| in_node(error, &self.name, self.op()))
+    }
+
+    pub(crate) fn set_full_type(&mut self, full_type: Bytes) {
+        self.annotations.get_or_insert_default().full_type = Some(full_type);
     }
 
     /// The node's place in its graph or function body.
@@ -190,12 +208,22 @@ impl Node {
         })
     }
 
+    /// Whether it has all its inputs. Only a loop that is being changed may lack some.
+    pub fn is_connected(&self) -> bool {
+        self.inputs.len() == self.input_types().len()
+    }
+
     /// Checks the number and the types of the inputs, whose nodes `source` finds.
     pub(crate) fn check_inputs<'a>(&self, source: impl Fn(NodeId) -> &'a Node) -> Result<()> {
         let (expected, given) = (self.input_types().len(), self.inputs.len());
         if expected != given {
             return Err(self.error(format!("expected {expected} inputs, but got {given}")));
         }
+        self.check_input_types(source)
+    }
+
+    /// Checks the types of the inputs that it has.
+    pub(crate) fn check_input_types<'a>(&self, source: impl Fn(NodeId) -> &'a Node) -> Result<()> {
         for (i, (input, &expected)) in self.inputs.iter().zip(self.input_types()).enumerate() {
             let from = source(input.node);
             let fault = match from.output_types().get(input.index) {

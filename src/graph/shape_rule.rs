@@ -17,6 +17,10 @@ pub trait InputFacts {
     fn shape(&self, i: usize) -> &PartialShape;
     /// The value of input `i`, if it is the same in every run.
     fn constant(&self, i: usize) -> Option<Tensor>;
+    /// The shape that input `i` describes, if something is known of its elements one by one.
+    fn as_shape(&self, _i: usize) -> Option<PartialShape> {
+        None
+    }
 }
 
 /// Runs single nodes for shape inference, which has no kernels of its own.
@@ -70,5 +74,15 @@ impl<'a> ShapeContext<'a> {
     /// The value of input `i`, if it is the same in every run.
     pub fn constant(&self, i: usize) -> Option<Tensor> {
         self.inputs.constant(i)
+    }
+
+    /// What is known of the shape that the vector of sizes in input `i` describes, for a rule to
+    /// fall back on when the vector is not constant.
+    pub fn as_shape(&self, i: usize) -> PartialShape {
+        let only_rank = || match self.shape(i).dims()? {
+            &[Some(rank)] => PartialShape::of_rank(rank).ok(),
+            _ => None,
+        };
+        (self.inputs.as_shape(i).or_else(only_rank)).unwrap_or_else(PartialShape::unknown)
     }
 }

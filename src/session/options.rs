@@ -20,9 +20,7 @@ pub struct SessionOptions {
 }
 
 impl SessionOptions {
-    /// Steps run one after another on the caller's thread, which satisfies any inter-op count,
-    /// so only the intra-op count makes threads.
-    pub(crate) fn runtime(&self) -> Result<RuntimeOptions> {
+    pub(crate) fn check_target(&self) -> Result<()> {
         if !self.target.is_empty() {
             let target = &self.target;
             bail!(
@@ -30,6 +28,13 @@ impl SessionOptions {
                 "No session factory registered for the target \"{target}\""
             );
         }
+        Ok(())
+    }
+
+    /// Steps run one after another on the caller's thread, which satisfies any inter-op count,
+    /// so only the intra-op count makes threads.
+    pub(crate) fn runtime(&self) -> Result<RuntimeOptions> {
+        self.check_target()?;
         let threads = (usize::try_from(self.config.intra_op_parallelism_threads).ok())
             .and_then(NonZero::new)
             .or_else(|| env::var("TF_NUM_INTRAOP_THREADS").ok()?.parse().ok())

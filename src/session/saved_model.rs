@@ -9,7 +9,7 @@ use millrace_graph::{Graph, ImportOptions, Output, split_output_name};
 use millrace_proto::collection_def::Kind;
 use millrace_proto::tensor_info::Encoding;
 use millrace_proto::{
-    AssetFileDef, Bytes, MetaGraphDef, RunOptions, SavedModel, TensorInfo, decode,
+    AssetFileDef, Bytes, MetaGraphDef, RunOptions, SavedModel, TensorInfo, decode, from_text,
 };
 use millrace_tensor::{Code, Result, ResultExt, Tensor, bail, ensure, error};
 use parking_lot::RwLock;
@@ -38,9 +38,9 @@ pub fn load_saved_model(
 ) -> Result<LoadedModel> {
     let mut destination = graph.write();
     ensure!(destination.nodes().is_empty(), "Graph is non-empty.");
-    let file = join(folder, "saved_model.pb");
+    let (file, contents) = read_model(folder)?;
     let in_file = || String::from_utf8_lossy(&file);
-    let (encoded, meta) = choose(read_model(folder, &file)?, tags).within(in_file)?;
+    let (encoded, meta) = choose(contents, tags).within(in_file)?;
 
     let mut imported = Graph::new(destination.ops().clone());
     let definition = (meta.graph_def.as_ref())
@@ -76,17 +76,23 @@ pub fn load_saved_model(
     })
 }
 
-fn read_model(folder: &[u8], file: &[u8]) -> Result<Bytes> {
-    if exists(file)? {
-        return Ok(millrace_files::read(file)?.into());
+/// The name of the model's file, and its contents in the binary format.
+fn read_model(folder: &[u8]) -> Result<(Vec<u8>, Bytes)> {
+    let file = join(folder, "saved_model.pb");
+    if exists(&file)? {
+        let contents = millrace_files::read(&file)?;
+        return Ok((file, contents.into()));
+    }
+    let file = join(folder, "saved_model.pbtxt");
+    if exists(&file)? {
+        let contents = from_text("SavedModel", &millrace_files::read(&file)?).map_err(|error| {
+            error
+                .with_code(Code::DataLoss)
+                .within(String::from_utf8_lossy(&file))
+        })?;
+        return Ok((file, contents));
     }
     let name = String::from_utf8_lossy(folder);
-    if exists(join(folder, "saved_model.pbtxt"))? {
-        bail!(
-            Unimplemented,
-            "{name} has only saved_model.pbtxt; the text format is not supported"
-        );
-    }
     bail!(
         NotFound,
         "Could not find SavedModel .pb or .pbtxt at supplied export directory path: {name}"

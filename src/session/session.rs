@@ -6,13 +6,15 @@ use std::time::Duration;
 use millrace_exec::{Callable, Registry, RunControl, Runtime, Workspace};
 use millrace_graph::{Graph, NodeId, Output};
 use millrace_proto::{RunMetadata, RunOptions};
-use millrace_tensor::{DType, Result, Tensor, ensure, error};
+use millrace_tensor::{DType, Result, Tensor, ensure};
 use parking_lot::RwLock;
 use rustc_hash::FxHashMap;
 
 use crate::lanes::Lanes;
 use crate::options::timeout;
-use crate::{SessionOptions, trace};
+use crate::partial::PartialRuns;
+use crate::seen::Seen;
+use crate::{SessionOptions, reset, trace};
 
 /// The name of the device that runs everything.
 pub const CPU_DEVICE: &str = "/job:localhost/replica:0/task:0/device:CPU:0";
@@ -67,13 +69,16 @@ struct Lane {
 }
 
 /// A graph with variables and plans of its own. Any number of threads may run it at once, and it
-/// sees nodes that are added to the graph later.
+/// sees nodes that are added to the graph later, but not changes to those that it has seen.
 pub struct Session {
     pub(crate) graph: Arc<RwLock<Graph>>,
-    runtime: Runtime,
+    pub(crate) runtime: Arc<Runtime>,
+    seen: Seen,
+    pub(crate) partial_runs: PartialRuns,
     timeout: Option<Duration>,
     planned: RwLock<FxHashMap<Signature, Arc<Planned>>>,
     lanes: Lanes<Lane>,
+    _enrolment: reset::Enrolment,
 }
 
 impl Session {
@@ -83,12 +88,18 @@ impl Session {
         graph: Arc<RwLock<Graph>>,
         options: &SessionOptions,
     ) -> Result<Self> {
+        let runtime = Arc::new(Runtime::new(registry, options.runtime()?));
+        let enrolment = reset::Enrolment::new(&runtime);
+        let seen = Seen::new(&graph.read());
         Ok(Self {
             graph,
-            runtime: Runtime::new(registry, options.runtime()?),
+            runtime,
+            seen,
+            partial_runs: PartialRuns::default(),
             timeout: timeout(options.config.operation_timeout_in_ms),
             planned: RwLock::default(),
             lanes: Lanes::new(),
+            _enrolment: enrolment,
         })
     }
 
@@ -126,6 +137,9 @@ impl Session {
         mut fetched: impl FnMut(usize, Tensor),
     ) -> Result<()> {
         self.runtime.cancellation().check()?;
+        if self.seen.is_behind() {
+            self.extend();
+        }
         self.lanes.with(
             |Lane {
                  workspace,
@@ -169,13 +183,22 @@ impl Session {
 
     /// Fails all later runs, and stops those that are looping or waiting.
     pub fn close(&self) {
-        self.runtime
-            .cancellation()
-            .cancel(error!(Cancelled, "Session has been closed."));
+        reset::close(&self.runtime);
+    }
+
+    /// Takes in the graph's nodes as they are now, which the first run of a new request also does.
+    /// Later changes to them have no effect on this session.
+    pub fn extend(&self) {
+        self.seen.with(&self.graph.read(), |_| ());
+    }
+
+    /// Calls `read` with the graph as this session has seen it.
+    pub(crate) fn with_graph<T>(&self, read: impl FnOnce(&Graph) -> T) -> T {
+        self.seen.with(&self.graph.read(), read)
     }
 
     #[inline]
-    fn control(&self, options: Option<&RunOptions>) -> RunControl {
+    pub(crate) fn control(&self, options: Option<&RunOptions>) -> RunControl {
         let mut control = RunControl::default();
         if let Some(timeout) = options
             .and_then(|o| timeout(o.timeout_in_ms))
@@ -212,14 +235,15 @@ impl Session {
             !(fetches.is_empty() && targets.is_empty()),
             "Must specify at least one target to fetch or execute."
         );
-        let graph = self.graph.read();
-        Ok(Planned {
-            signature: signature(request),
-            feed_types: feeds
-                .iter()
-                .map(|&feed| graph.output_type(feed))
-                .collect::<Result<_>>()?,
-            callable: Callable::from_graph(&self.runtime, &graph, feeds, fetches, targets)?,
+        self.with_graph(|graph| {
+            Ok(Planned {
+                signature: signature(request),
+                feed_types: feeds
+                    .iter()
+                    .map(|&feed| graph.output_type(feed))
+                    .collect::<Result<_>>()?,
+                callable: Callable::from_graph(&self.runtime, graph, feeds, fetches, targets)?,
+            })
         })
     }
 

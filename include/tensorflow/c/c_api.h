@@ -15,6 +15,16 @@
 #include "tensorflow/c/tf_tstring.h"
 
 /**
+ * An `ApiDef` for each op of a list. Any thread may use it.
+ */
+typedef struct TF_ApiDefMap TF_ApiDefMap;
+
+/**
+ * A session with a graph of its own. New programs use `TF_Session`.
+ */
+typedef struct TF_DeprecatedSession TF_DeprecatedSession;
+
+/**
  * Descriptions of devices.
  */
 typedef struct TF_DeviceList TF_DeviceList;
@@ -117,6 +127,45 @@ typedef struct TF_Input {
   int index;
 } TF_Input;
 
+/**
+ * A loop that is being built. The caller adds operations to the two graphs, and sets `cond_output`, each
+ * of `body_outputs`, and `name`. It must leave the other fields as they are.
+ */
+typedef struct TF_WhileParams {
+  /**
+   * The number of loop variables, and the length of the three arrays.
+   */
+  int ninputs;
+  /**
+   * The graph that decides whether to go on.
+   */
+  struct TF_Graph *cond_graph;
+  /**
+   * The variables' current values, in `cond_graph`.
+   */
+  const struct TF_Output *cond_inputs;
+  /**
+   * A scalar bool of `cond_graph`.
+   */
+  struct TF_Output cond_output;
+  /**
+   * The graph of one iteration.
+   */
+  struct TF_Graph *body_graph;
+  /**
+   * The variables' current values, in `body_graph`.
+   */
+  const struct TF_Output *body_inputs;
+  /**
+   * The variables' next values, in `body_graph`.
+   */
+  struct TF_Output *body_outputs;
+  /**
+   * What the names of the loop's operations start with; no other loop of the graph may have it.
+   */
+  const char *name;
+} TF_WhileParams;
+
 #ifdef __cplusplus
 extern "C" {
 #endif // __cplusplus
@@ -125,6 +174,40 @@ extern "C" {
  * The TensorFlow release whose API this library has, followed by "-millrace". The string is static.
  */
 TF_CAPI_EXPORT const char *TF_Version(void);
+
+/**
+ * Replaces the type, shape and elements of `to` with those of a serialised `TensorProto`.
+ */
+TF_CAPI_EXPORT void TF_TensorFromProto(const TF_Buffer *from, TF_Tensor *to, TF_Status *status);
+
+/**
+ * Describes each op of a serialised `OpList` under its own names. Free the map with `TF_DeleteApiDefMap`.
+ */
+TF_CAPI_EXPORT struct TF_ApiDefMap *TF_NewApiDefMap(TF_Buffer *op_list_buffer, TF_Status *status);
+
+/**
+ * Frees a map. NULL is ignored.
+ */
+TF_CAPI_EXPORT void TF_DeleteApiDefMap(struct TF_ApiDefMap *apimap);
+
+/**
+ * Merges in an `ApiDefs` in the text format, with `<<END` blocks; what it sets overrides earlier calls.
+ * After the first `TF_ApiDefMapGet` it gives `TF_FAILED_PRECONDITION`.
+ */
+TF_CAPI_EXPORT
+void TF_ApiDefMapPut(struct TF_ApiDefMap *api_def_map,
+                     const char *text,
+                     size_t text_len,
+                     TF_Status *status);
+
+/**
+ * The serialised `ApiDef` of an op, or NULL with `TF_OK` if the map lacks it. Free it with `TF_DeleteBuffer`.
+ */
+TF_CAPI_EXPORT
+TF_Buffer *TF_ApiDefMapGet(struct TF_ApiDefMap *api_def_map,
+                           const char *name,
+                           size_t name_len,
+                           TF_Status *status);
 
 /**
  * The type and size of an attribute.
@@ -149,6 +232,96 @@ TF_CAPI_EXPORT int TF_OperationGetAttrNameLength(struct TF_Operation *oper, int 
  * `TF_OperationGetAttrNameLength` bytes.
  */
 TF_CAPI_EXPORT void TF_OperationGetAttrName(struct TF_Operation *oper, int i, char *output, TF_Status *status);
+
+/**
+ * Makes a session with an empty graph. Free it with `TF_DeleteDeprecatedSession`. Returns NULL on failure.
+ */
+TF_CAPI_EXPORT
+struct TF_DeprecatedSession *TF_NewDeprecatedSession(const struct TF_SessionOptions *opts,
+                                                     TF_Status *status);
+
+/**
+ * Like `TF_CloseSession`.
+ */
+TF_CAPI_EXPORT void TF_CloseDeprecatedSession(struct TF_DeprecatedSession *session, TF_Status *status);
+
+/**
+ * Like `TF_DeleteSession`.
+ */
+TF_CAPI_EXPORT void TF_DeleteDeprecatedSession(struct TF_DeprecatedSession *session, TF_Status *status);
+
+/**
+ * Closes every session at the target of `opt`, which for the default target is every session of this
+ * process. Their resources go out of reach with them, whatever their container.
+ */
+TF_CAPI_EXPORT
+void TF_Reset(const struct TF_SessionOptions *opt,
+              const char **_containers,
+              int _ncontainers,
+              TF_Status *status);
+
+/**
+ * Adds the nodes of a serialised `GraphDef`, which may read those that were added before.
+ */
+TF_CAPI_EXPORT
+void TF_ExtendGraph(struct TF_DeprecatedSession *session,
+                    const void *proto,
+                    size_t proto_len,
+                    TF_Status *status);
+
+/**
+ * Like `TF_SessionRun`, with tensors named "node:index", or "node" for index 0.
+ */
+TF_CAPI_EXPORT
+void TF_Run(struct TF_DeprecatedSession *session,
+            const TF_Buffer *run_options,
+            const char **input_names,
+            TF_Tensor **inputs,
+            int ninputs,
+            const char **output_names,
+            TF_Tensor **outputs,
+            int noutputs,
+            const char **target_oper_names,
+            int ntargets,
+            TF_Buffer *run_metadata,
+            TF_Status *status);
+
+/**
+ * Like `TF_SessionPRunSetup`, by name.
+ */
+TF_CAPI_EXPORT
+void TF_PRunSetup(struct TF_DeprecatedSession *session,
+                  const char **input_names,
+                  int ninputs,
+                  const char **output_names,
+                  int noutputs,
+                  const char **target_oper_names,
+                  int ntargets,
+                  const char **handle,
+                  TF_Status *status);
+
+/**
+ * Like `TF_SessionPRun`, by name.
+ */
+TF_CAPI_EXPORT
+void TF_PRun(struct TF_DeprecatedSession *session,
+             const char *handle,
+             const char **input_names,
+             TF_Tensor **inputs,
+             int ninputs,
+             const char **output_names,
+             TF_Tensor **outputs,
+             int noutputs,
+             const char **target_oper_names,
+             int ntargets,
+             TF_Status *status);
+
+/**
+ * Like `TF_SessionListDevices`.
+ */
+TF_CAPI_EXPORT
+struct TF_DeviceList *TF_DeprecatedSessionListDevices(struct TF_DeprecatedSession *session,
+                                                      TF_Status *status);
 
 /**
  * Starts an operation called `oper_name` that runs `op_type`, an op or a function of the graph. Give it
@@ -731,6 +904,97 @@ void TF_GraphImportGraphDefWithReturnOutputs(struct TF_Graph *graph,
                                              TF_Status *status);
 
 /**
+ * Gives `TF_UNIMPLEMENTED` and NULL: it takes a C++ `GraphDef`, which only TensorFlow's own code can read.
+ * Use `TF_GraphImportGraphDefWithResults`.
+ */
+TF_CAPI_EXPORT
+struct TF_ImportGraphDefResults *TF_GraphImportGraphDefWithResultsNoSerialization(struct TF_Graph *_graph,
+                                                                                  const TF_Buffer *_graph_def,
+                                                                                  const struct TF_ImportGraphDefOptions *_options,
+                                                                                  TF_Status *status);
+
+/**
+ * A serialised `KernelList` with one entry for each op that can run, and the types that it takes. Free it
+ * with `TF_DeleteBuffer`.
+ */
+TF_CAPI_EXPORT TF_Buffer *TF_GetAllRegisteredKernels(TF_Status *status);
+
+/**
+ * The same for one op; the list is empty if it has no kernel.
+ */
+TF_CAPI_EXPORT TF_Buffer *TF_GetRegisteredKernelsForOp(const char *name, TF_Status *status);
+
+/**
+ * Has `listener` called with the text of every `PrintV2` op from now on, on the thread that runs the op,
+ * in place of the stream that the op names. The text is valid during the call.
+ */
+TF_CAPI_EXPORT void TF_RegisterLogListener(void (*listener)(const char*));
+
+/**
+ * Makes the input `dst` read `new_src`, whose type and shape must fit the tensor that it read before.
+ *
+ * As with every change to a finished operation, a session that has already seen the operation keeps its
+ * old meaning and logs one warning, and the shapes of later operations are not inferred again.
+ */
+TF_CAPI_EXPORT
+void TF_UpdateEdge(struct TF_Graph *graph,
+                   struct TF_Output new_src,
+                   struct TF_Input dst,
+                   TF_Status *status);
+
+/**
+ * Gives the While op `dst` one more input, after its attribute "T" has been made longer.
+ */
+TF_CAPI_EXPORT
+void TF_AddWhileInputHack(struct TF_Graph *graph,
+                          struct TF_Output new_src,
+                          struct TF_Operation *dst,
+                          TF_Status *status);
+
+/**
+ * Makes `op` wait until `input` has run.
+ */
+TF_CAPI_EXPORT
+void TF_AddOperationControlInput(struct TF_Graph *graph,
+                                 struct TF_Operation *op,
+                                 struct TF_Operation *input);
+
+/**
+ * Removes the control inputs of `op`.
+ */
+TF_CAPI_EXPORT void TF_RemoveAllControlInputs(struct TF_Graph *graph, struct TF_Operation *op);
+
+/**
+ * Sets an attribute to a serialised `AttrValue`. The value must suit the op and the inputs, and outputs
+ * that are in use must keep their types.
+ */
+TF_CAPI_EXPORT
+void TF_SetAttr(struct TF_Graph *graph,
+                struct TF_Operation *op,
+                const char *attr_name,
+                TF_Buffer *attr_value_proto,
+                TF_Status *status);
+
+/**
+ * Removes an attribute. One that the op defines takes its default, and cannot be removed if it has none.
+ */
+TF_CAPI_EXPORT
+void TF_ClearAttr(struct TF_Graph *graph,
+                  struct TF_Operation *op,
+                  const char *attr_name,
+                  TF_Status *status);
+
+/**
+ * Sets the `experimental_type` of the operation's `NodeDef` to a serialised `FullTypeDef`.
+ */
+TF_CAPI_EXPORT void TF_SetFullType(struct TF_Graph *graph, struct TF_Operation *op, const TF_Buffer *full_type_proto);
+
+/**
+ * Changes the device that `op` asks for.
+ */
+TF_CAPI_EXPORT void TF_SetRequestedDevice(struct TF_Graph *graph, struct TF_Operation *op, const char *device);
+
+/**
  * The operation's name. The string belongs to the operation.
  */
 TF_CAPI_EXPORT const char *TF_OperationName(struct TF_Operation *oper);
@@ -834,6 +1098,45 @@ int TF_OperationGetControlOutputs(struct TF_Operation *oper,
 TF_CAPI_EXPORT void TF_OperationToNodeDef(struct TF_Operation *oper, TF_Buffer *output_node_def, TF_Status *status);
 
 /**
+ * Starts a run that `TF_SessionPRun` will feed and fetch piece by piece, and in which each operation runs
+ * once. It has a thread of its own until every input and output has been used, or the session is closed.
+ * Free `*handle` with `TF_DeletePRunHandle`; it is NULL on failure.
+ */
+TF_CAPI_EXPORT
+void TF_SessionPRunSetup(struct TF_Session *session,
+                         const struct TF_Output *inputs,
+                         int ninputs,
+                         const struct TF_Output *outputs,
+                         int noutputs,
+                         const struct TF_Operation *const *target_opers,
+                         int ntargets,
+                         const char **handle,
+                         TF_Status *status);
+
+/**
+ * Feeds some inputs of a partial run, and waits for some of its outputs and targets, which must need no
+ * input that is still to come. Each input and output may be used once. Tensors are owned as in
+ * `TF_SessionRun`.
+ */
+TF_CAPI_EXPORT
+void TF_SessionPRun(struct TF_Session *session,
+                    const char *handle,
+                    const struct TF_Output *inputs,
+                    TF_Tensor *const *input_values,
+                    int ninputs,
+                    const struct TF_Output *outputs,
+                    TF_Tensor **output_values,
+                    int noutputs,
+                    const struct TF_Operation *const *target_opers,
+                    int ntargets,
+                    TF_Status *status);
+
+/**
+ * Frees a partial run's handle. NULL is ignored.
+ */
+TF_CAPI_EXPORT void TF_DeletePRunHandle(const char *handle);
+
+/**
  * Makes a session that runs `graph`, and sees operations added to it later. The session keeps the
  * graph alive. Free it with `TF_DeleteSession`. Returns NULL on failure.
  */
@@ -896,6 +1199,12 @@ void TF_SessionRun(struct TF_Session *session,
                    int ntargets,
                    TF_Buffer *run_metadata,
                    TF_Status *status);
+
+/**
+ * Takes in the operations of the session's graph as they are now, which a run also does when it is
+ * planned. Later changes to them have no effect on the session.
+ */
+TF_CAPI_EXPORT void TF_ExtendSession(struct TF_Session *session, TF_Status *status);
 
 /**
  * Makes the default settings. Free them with `TF_DeleteSessionOptions`.
@@ -1122,6 +1431,49 @@ unsigned char TF_TryEvaluateConstant(struct TF_Graph *graph,
                                      struct TF_Output output,
                                      TF_Tensor **result,
                                      TF_Status *status);
+
+/**
+ * What is known to be behind a resource or variant tensor, as a serialised
+ * `CppShapeInferenceResult.HandleData`, or NULL if nothing is. Free it with `TF_DeleteBuffer`.
+ */
+TF_CAPI_EXPORT TF_Buffer *TF_GetHandleShapeAndType(struct TF_Graph *graph, struct TF_Output output);
+
+/**
+ * Says what is behind a resource or variant tensor, for the shapes of the operations that are added
+ * from now on. `proto` is a serialised `CppShapeInferenceResult.HandleData`.
+ */
+TF_CAPI_EXPORT
+void TF_SetHandleShapeAndType(struct TF_Graph *graph,
+                              struct TF_Output output,
+                              const void *proto,
+                              size_t proto_len,
+                              TF_Status *status);
+
+/**
+ * Changes nothing: the outputs of an op without a shape rule are always accepted, with unknown shapes.
+ */
+TF_CAPI_EXPORT void TF_SetRequireShapeInferenceFns(struct TF_Graph *_graph, bool _require);
+
+/**
+ * Starts a loop in `g` whose variables begin as `inputs`. On success, pass the result to `TF_FinishWhile` or
+ * `TF_AbortWhile`, which free what it points to.
+ */
+TF_CAPI_EXPORT
+struct TF_WhileParams TF_NewWhile(struct TF_Graph *g,
+                                  struct TF_Output *inputs,
+                                  int ninputs,
+                                  TF_Status *status);
+
+/**
+ * Adds the loop to its graph, and writes the variables' last values to `outputs`. On failure the graph is
+ * unchanged. Either way `params` is no longer valid.
+ */
+TF_CAPI_EXPORT void TF_FinishWhile(const struct TF_WhileParams *params, TF_Status *status, struct TF_Output *outputs);
+
+/**
+ * Frees what `params` points to, and builds nothing.
+ */
+TF_CAPI_EXPORT void TF_AbortWhile(const struct TF_WhileParams *params);
 
 #ifdef __cplusplus
 }  // extern "C"

@@ -1,7 +1,7 @@
 //! Graphs, and the handles by which C names their nodes and tensors.
 
 use std::ffi::{CString, c_char, c_int};
-use std::ptr::null_mut;
+use std::ptr::{null, null_mut};
 use std::sync::{Arc, Weak};
 
 use millrace_graph::{Graph, Node, NodeId, OpRegistry, Output};
@@ -9,8 +9,9 @@ use millrace_proto::Message;
 use millrace_tensor::{Result, ensure, error};
 use parking_lot::{Mutex, RwLock};
 
+use super::while_loop::Draft;
 use crate::boundary::{guard, required, shared, text, to_c_string};
-use crate::tf_buffer::{TF_Buffer, TF_NewBuffer};
+use crate::tf_buffer::TF_Buffer;
 use crate::tf_status::TF_Status;
 
 /// Operations, and the functions that they may call. Any thread may read a graph or add to it.
@@ -19,6 +20,8 @@ pub struct TF_Graph {
     /// Indexed by node, and made when C first asks. Lock it after `graph`.
     operations: Mutex<Vec<Option<Arc<TF_Operation>>>>,
     this: Weak<TF_Graph>,
+    /// The unfinished loop whose condition this graph is.
+    pub(super) draft: Mutex<Option<Draft>>,
 }
 
 /// A node of a graph. It belongs to the graph, and is valid until the graph and its sessions are
@@ -28,7 +31,8 @@ pub struct TF_Operation {
     pub(super) id: NodeId,
     pub(super) name: CString,
     pub(super) op: CString,
-    pub(super) device: CString,
+    /// Every device that C has been told of, since it may still hold any of them.
+    devices: Mutex<Vec<CString>>,
 }
 
 /// One input of an operation.
@@ -52,6 +56,15 @@ pub struct TF_Output {
 }
 
 impl TF_Graph {
+    pub(super) fn new() -> Arc<Self> {
+        Arc::new_cyclic(|this| Self {
+            graph: Arc::new(RwLock::new(Graph::new(ops().clone()))),
+            operations: Mutex::default(),
+            this: this.clone(),
+            draft: Mutex::default(),
+        })
+    }
+
     /// The graph itself, which sessions share.
     pub fn graph(&self) -> &Arc<RwLock<Graph>> {
         &self.graph
@@ -117,7 +130,7 @@ impl TF_Graph {
                 id: node.id(),
                 name: to_c_string(node.name()),
                 op: to_c_string(node.op()),
-                device: to_c_string(node.device()),
+                devices: Mutex::default(),
             })
         });
         Arc::as_ptr(operation).cast_mut()
@@ -133,6 +146,15 @@ impl TF_Graph {
 }
 
 impl TF_Operation {
+    /// `device` as a C string that lives as long as the operation.
+    pub(super) fn keep_device(&self, device: &str) -> *const c_char {
+        let (device, mut devices) = (to_c_string(device), self.devices.lock());
+        if !devices.contains(&device) {
+            devices.push(device.clone());
+        }
+        (devices.iter().find(|kept| **kept == device)).map_or(null(), |kept| kept.as_ptr())
+    }
+
     /// Calls `read` with the operation's graph, locked, and its node.
     ///
     /// # Safety
@@ -161,22 +183,14 @@ pub(super) fn position(index: c_int) -> Result<usize> {
     usize::try_from(index).map_err(|_| error!(OutOfRange, "the index {index} is negative"))
 }
 
-fn ops() -> &'static Arc<OpRegistry> {
+pub(crate) fn ops() -> &'static Arc<OpRegistry> {
     millrace_kernels::registry().ops()
 }
 
 /// Makes an empty graph. Free it with `TF_DeleteGraph`.
 #[unsafe(no_mangle)]
 pub extern "C" fn TF_NewGraph() -> *mut TF_Graph {
-    guard(None, || {
-        let graph = Arc::new_cyclic(|this| TF_Graph {
-            graph: Arc::new(RwLock::new(Graph::new(ops().clone()))),
-            operations: Mutex::default(),
-            this: this.clone(),
-        });
-        Ok(Arc::into_raw(graph).cast_mut())
-    })
-    .unwrap_or_default()
+    guard(None, || Ok(Arc::into_raw(TF_Graph::new()).cast_mut())).unwrap_or_default()
 }
 
 /// Lets go of a graph. It and its operations are freed once its last session is deleted too. NULL is
@@ -282,9 +296,5 @@ pub unsafe extern "C" fn TF_GraphVersions(
 /// Free it with `TF_DeleteBuffer`.
 #[unsafe(no_mangle)]
 pub extern "C" fn TF_GetAllOpList() -> Option<Box<TF_Buffer>> {
-    guard(None, || {
-        let mut buffer = TF_NewBuffer();
-        buffer.fill(&ops().op_list())?;
-        Ok(buffer)
-    })
+    guard(None, || TF_Buffer::holding(&ops().op_list()))
 }

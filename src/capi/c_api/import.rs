@@ -18,7 +18,7 @@ const CONTROL_INDEX: c_int = -1;
 /// How to import a `GraphDef`. Strings are copied. A mistake in an option is reported by the import.
 #[derive(Default)]
 pub struct TF_ImportGraphDefOptions {
-    options: ImportOptions,
+    pub(crate) options: ImportOptions,
     /// The graph of each operation that an option names.
     owners: Vec<Weak<TF_Graph>>,
     first_error: Option<Error>,
@@ -416,4 +416,21 @@ pub unsafe extern "C" fn TF_GraphImportGraphDefWithReturnOutputs(
         }
         Ok(())
     });
+}
+
+/// Gives `TF_UNIMPLEMENTED` and NULL: it takes a C++ `GraphDef`, which only TensorFlow's own code can read.
+/// Use `TF_GraphImportGraphDefWithResults`.
+#[unsafe(no_mangle)]
+pub extern "C" fn TF_GraphImportGraphDefWithResultsNoSerialization(
+    _graph: *mut TF_Graph,
+    _graph_def: Option<&TF_Buffer>,
+    _options: Option<&TF_ImportGraphDefOptions>,
+    status: Option<&mut TF_Status>,
+) -> Option<Box<TF_ImportGraphDefResults>> {
+    guard(status, || {
+        Err(millrace_tensor::error!(
+            Unimplemented,
+            "a C++ GraphDef cannot be read; serialise it for TF_GraphImportGraphDefWithResults"
+        ))
+    })
 }

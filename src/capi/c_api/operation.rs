@@ -66,7 +66,11 @@ pub unsafe extern "C" fn TF_OperationOpType(oper: *mut TF_Operation) -> *const c
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn TF_OperationDevice(oper: *mut TF_Operation) -> *const c_char {
     // SAFETY: the caller passes an operation.
-    unsafe { label(oper, |oper| &oper.device) }
+    unsafe {
+        ask(oper, |_, node| {
+            Ok(shared(oper, "oper")?.keep_device(node.device()))
+        })
+    }
 }
 
 /// The number of outputs, counting each tensor of a list.

@@ -1,42 +1,34 @@
 //! Sessions: making, loading, running and closing them.
 
 use std::ffi::{c_char, c_int};
-use std::mem::MaybeUninit;
 use std::sync::Arc;
 
 use millrace_kernels::registry;
 use millrace_proto::{Message, RunMetadata, RunOptions, decode, try_copy};
 use millrace_session::{Request, Session, load_saved_model};
-use millrace_tensor::{ALIGNMENT, Result, Tensor};
-use smallvec::SmallVec;
+use millrace_tensor::Result;
 
 use super::graph::{TF_Graph, TF_Operation, TF_Output};
+use super::request::{List, Nodes, Values, convert, detached};
 use super::session_options::TF_SessionOptions;
-use crate::boundary::{array, c_str, guard, out_array, required, shared, text};
+use crate::boundary::{array, c_str, guard, required, shared, text};
 use crate::tf_buffer::TF_Buffer;
 use crate::tf_status::TF_Status;
 use crate::tf_tensor::TF_Tensor;
 
 /// Runs a graph, with variables and other state of its own. Any number of threads may run it at once.
 pub struct TF_Session {
-    session: Session,
+    pub(crate) session: Session,
     /// Keeps the caller's operations valid after `TF_DeleteGraph`.
-    graph: Arc<TF_Graph>,
+    pub(crate) graph: Arc<TF_Graph>,
 }
 
-/// A run's feeds, fetches or targets, which need no allocation unless they are very many.
-type List<T> = SmallVec<[T; 16]>;
-
-/// Converts each of `items` onto the end of `list`, which is filled in place because it is large to move.
-#[inline]
-fn convert<S: Copy, T>(
-    list: &mut List<T>,
-    items: &[S],
-    convert: impl Fn(S) -> Result<T>,
-) -> Result<()> {
-    items
-        .iter()
-        .try_for_each(|&item| convert(item).map(|item| list.push(item)))
+impl TF_Session {
+    pub(super) fn new(graph: Arc<TF_Graph>, options: Option<&TF_SessionOptions>) -> Result<Self> {
+        let options = &required(options, "opts")?.0;
+        let session = Session::new(registry().clone(), graph.graph().clone(), options)?;
+        Ok(Self { session, graph })
+    }
 }
 
 #[inline]
@@ -57,9 +49,7 @@ pub unsafe extern "C" fn TF_NewSession(
     guard(status, || {
         // SAFETY: the caller passes a graph or NULL.
         let graph = unsafe { shared(graph, "graph") }?.share()?;
-        let options = &required(opts, "opts")?.0;
-        let session = Session::new(registry().clone(), graph.graph().clone(), options)?;
-        Ok(Box::new(TF_Session { session, graph }))
+        TF_Session::new(graph, opts).map(Box::new)
     })
 }
 
@@ -161,56 +151,50 @@ pub unsafe extern "C" fn TF_SessionRun(
     run_metadata: Option<&mut TF_Buffer>,
     status: Option<&mut TF_Status>,
 ) {
-    guard(status, || {
-        // A caller may pass one array for both kinds of value, so the inputs are read first.
-        let mut values = List::new();
-        // SAFETY: the caller passes that many pointers, each to a tensor or NULL.
-        let values_read = unsafe {
-            array(input_values, ninputs, "input_values").and_then(|all| {
-                convert(&mut values, all, |value| {
-                    Ok(shared(value, "an input value")?.tensor())
-                })
-            })
-        };
-        // SAFETY: the caller passes room for that many pointers.
-        let results = clear(unsafe { out_array(output_values, noutputs, "output_values") }?);
-        values_read?;
-
-        // SAFETY: the caller passes a session or NULL.
-        let TF_Session { session, graph } = unsafe { shared(session, "session") }?;
-        let (mut feeds, mut fetches, mut targets) = (List::new(), List::new(), List::new());
-        // SAFETY: the caller passes arrays of these lengths, whose operations are valid or NULL.
-        unsafe {
-            let output = |output| graph.output(output);
-            convert(&mut feeds, array(inputs, ninputs, "inputs")?, output)?;
-            convert(&mut fetches, array(outputs, noutputs, "outputs")?, output)?;
-            convert(
-                &mut targets,
+    let values = Values {
+        input_values,
+        ninputs,
+        output_values,
+        noutputs,
+    };
+    // SAFETY: the caller passes a session, and arrays of these lengths.
+    guard(status, || unsafe {
+        values.exchange(|values, results| {
+            let TF_Session { session, graph } = shared(session, "session")?;
+            let mut nodes = Nodes::default();
+            nodes.read(
+                graph,
+                array(inputs, ninputs, "inputs")?,
+                array(outputs, noutputs, "outputs")?,
                 array(target_opers, ntargets, "target_opers")?,
-                |oper| graph.node_id(oper),
             )?;
-        }
-        let request = Request {
-            feeds: &feeds,
-            values: &values,
-            fetches: &fetches,
-            targets: &targets,
-        };
-        run(session, request, run_options, run_metadata, results)
-            .inspect_err(|_| results.fill_with(|| None))
+            run(
+                session,
+                nodes.request(values),
+                run_options,
+                run_metadata,
+                results,
+            )
+        })
     });
 }
 
-/// Sets each output to NULL.
-#[inline]
-fn clear<T>(outputs: &mut [MaybeUninit<Option<T>>]) -> &mut [Option<T>] {
-    outputs.fill_with(|| MaybeUninit::new(None));
-    // SAFETY: every element was just initialised.
-    unsafe { outputs.assume_init_mut() }
+/// Takes in the operations of the session's graph as they are now, which a run also does when it is
+/// planned. Later changes to them have no effect on the session.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn TF_ExtendSession(
+    session: *mut TF_Session,
+    status: Option<&mut TF_Status>,
+) {
+    guard(status, || {
+        // SAFETY: the caller passes a session or NULL.
+        unsafe { shared(session, "session") }?.session.extend();
+        Ok(())
+    });
 }
 
 #[inline]
-fn run(
+pub(super) fn run(
     session: &Session,
     request: Request<'_>,
     options: Option<&TF_Buffer>,
@@ -238,14 +222,4 @@ fn run(
         buffer.fill(&metadata.encode_to_vec())?;
     }
     handed_over
-}
-
-/// Callers write to outputs, which must not reach a constant, a variable or an input; and they may
-/// rely on TensorFlow's alignment, which a view of a larger tensor can lack.
-#[inline]
-fn detached(output: Tensor) -> Result<Tensor> {
-    match output.is_unique() && output.address().align_offset(ALIGNMENT) == 0 {
-        true => Ok(output),
-        false => output.copy(),
-    }
 }

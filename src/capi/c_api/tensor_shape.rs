@@ -1,12 +1,15 @@
 //! What a graph knows of its tensors before it runs.
 
-use std::ffi::{c_int, c_uchar};
+use std::ffi::{c_int, c_uchar, c_void};
 use std::ptr::null_mut;
 
+use millrace_graph::Content;
+use millrace_proto::{Message, decode};
 use millrace_tensor::{PartialShape, Result, ensure};
 
 use super::graph::{TF_Graph, TF_Output};
-use crate::boundary::{array, guard, shared, write_items};
+use crate::boundary::{array, copy_bytes, guard, shared, write_items};
+use crate::tf_buffer::TF_Buffer;
 use crate::tf_status::TF_Status;
 use crate::tf_tensor::TF_Tensor;
 
@@ -139,3 +142,49 @@ pub unsafe extern "C" fn TF_TryEvaluateConstant(
     })
     .unwrap_or_default()
 }
+
+/// What is known to be behind a resource or variant tensor, as a serialised
+/// `CppShapeInferenceResult.HandleData`, or NULL if nothing is. Free it with `TF_DeleteBuffer`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn TF_GetHandleShapeAndType(
+    graph: *mut TF_Graph,
+    output: TF_Output,
+) -> Option<Box<TF_Buffer>> {
+    guard(None, || {
+        // SAFETY: the caller passes a graph and an operation.
+        let (owner, output) = unsafe { TF_Graph::with_output(graph, output) }?;
+        let data = Content::to_proto(owner.graph().read().contents(output));
+        (data
+            .is_set
+            .then(|| TF_Buffer::holding(&data.encode_to_vec())))
+        .transpose()
+    })
+    .flatten()
+}
+
+/// Says what is behind a resource or variant tensor, for the shapes of the operations that are added
+/// from now on. `proto` is a serialised `CppShapeInferenceResult.HandleData`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn TF_SetHandleShapeAndType(
+    graph: *mut TF_Graph,
+    output: TF_Output,
+    proto: *const c_void,
+    proto_len: usize,
+    status: Option<&mut TF_Status>,
+) {
+    guard(status, || {
+        // SAFETY: the caller passes a graph, an operation and that many bytes.
+        let ((owner, output), proto) = unsafe {
+            (
+                TF_Graph::with_output(graph, output)?,
+                copy_bytes(proto, proto_len, "proto")?,
+            )
+        };
+        let contents = Content::from_proto(decode(proto)?)?;
+        owner.graph().write().set_contents(output, contents)
+    });
+}
+
+/// Changes nothing: the outputs of an op without a shape rule are always accepted, with unknown shapes.
+#[unsafe(no_mangle)]
+pub extern "C" fn TF_SetRequireShapeInferenceFns(_graph: *mut TF_Graph, _require: bool) {}

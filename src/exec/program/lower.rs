@@ -198,6 +198,11 @@ impl<'a> Lowering<'a> {
         scope.reserve(nodes.len());
 
         for &source in nodes {
+            ensure!(
+                source.is_connected(),
+                "node '{}' lacks some of its inputs",
+                source.name()
+            );
             let outputs = (0..source.output_types().len()).map(|index| source.id().output(index));
             let is_supplied = outputs.len() > 0 && outputs.clone().all(|o| scope.contains_key(&o));
             if is_supplied && source.inputs().is_empty() {

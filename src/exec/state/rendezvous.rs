@@ -22,6 +22,11 @@ pub struct Rendezvous {
 }
 
 impl Rendezvous {
+    /// The key under which a `Send` and a `Recv` with these attributes meet.
+    pub fn key(from: &str, incarnation: i64, to: &str, name: &str) -> Arc<str> {
+        format!("{from};{incarnation};{to};{name}").into()
+    }
+
     /// Leaves a tensor for a receiver. It never waits.
     pub fn send(&self, key: Arc<str>, tensor: Tensor) {
         let mut channels = self.channels.lock();

@@ -59,6 +59,25 @@ impl FunctionLibrary {
         Ok(())
     }
 
+    /// Removes a function, and the name of its gradient.
+    pub fn remove(&mut self, name: &str) -> Result<()> {
+        ensure!(
+            self.get(name).is_some(),
+            "Tried to remove non-existent function '{name}'."
+        );
+        let contents = Arc::make_mut(&mut self.0);
+        contents.functions.remove(name);
+        contents.gradients.remove(name);
+        Ok(())
+    }
+
+    /// This library, with the functions of `other` added or put in place of its own.
+    pub(crate) fn overridden_by(&self, other: &Self) -> Self {
+        let mut all = self.clone();
+        (Arc::make_mut(&mut all.0).functions).extend(other.0.functions.clone());
+        all
+    }
+
     /// The name of the function that computes the gradient of `function`.
     pub fn gradient(&self, function: &str) -> Option<&str> {
         self.0.gradients.get(function).map(String::as_str)

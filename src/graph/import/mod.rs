@@ -48,6 +48,27 @@ impl Graph {
         self.functions = functions;
         Ok(results)
     }
+
+    /// Imports nodes that may read the graph's own by name, as the deprecated sessions allow.
+    pub fn extend(&mut self, definition: &GraphDef) -> Result<()> {
+        let mut options = ImportOptions {
+            allow_unknown_colocation: true,
+            ..ImportOptions::default()
+        };
+        for input in definition.node.iter().flat_map(|node| &node.input) {
+            let (name, index) = split_input_name(input);
+            match (self.find(name), index) {
+                (Some(id), Some(index)) => {
+                    _ = options
+                        .input_map
+                        .insert((name.into(), index), id.output(index))
+                }
+                (Some(id), None) => _ = options.control_map.insert(name.into(), id),
+                (None, _) => {}
+            }
+        }
+        self.import_graph_def(definition, &options).map(drop)
+    }
 }
 
 fn check_versions(versions: &VersionDef) -> Result<()> {

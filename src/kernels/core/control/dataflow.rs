@@ -75,7 +75,7 @@ fn rendezvous_key(attrs: &Attrs) -> Result<Arc<str>> {
         attrs.int("send_device_incarnation")?,
         attrs.string("tensor_name")?,
     );
-    Ok(format!("{from};{incarnation};{to};{name}").into())
+    Ok(millrace_exec::Rendezvous::key(from, incarnation, to, name))
 }
 
 fn send(setup: &mut Setup<'_>) -> Result<Box<dyn Kernel>> {

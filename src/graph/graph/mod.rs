@@ -1,5 +1,8 @@
 //! A dataflow graph.
 
+mod mutate;
+mod while_loop;
+
 use std::sync::Arc;
 
 use millrace_proto::{GraphDef, NodeDef, VersionDef};
@@ -9,8 +12,11 @@ use rustc_hash::FxHashMap;
 use crate::names::split_output_name;
 use crate::node::in_node;
 use crate::{
-    ArgInput, Function, FunctionLibrary, Node, NodeId, NodeSpec, OpRegistry, Output, inference,
+    ArgInput, Content, Function, FunctionLibrary, Node, NodeId, NodeSpec, OpRegistry, Output,
+    handles, inference,
 };
+pub use mutate::Revision;
+pub use while_loop::LoopPart;
 
 /// The GraphDef version of TensorFlow 2.21, which this library reads and writes.
 pub const GRAPH_DEF_VERSION: i32 = 2474;
@@ -32,6 +38,8 @@ pub struct Consumer {
 struct Derived {
     /// One for each output, or none while all are unknown.
     shapes: Vec<PartialShape>,
+    /// What is behind each output that is a handle. Outputs of which nothing is known may lack one.
+    contents: Vec<Vec<Content>>,
     /// Each with the index of the output that it reads.
     consumers: Vec<(usize, Consumer)>,
     control_consumers: Vec<NodeId>,
@@ -39,9 +47,9 @@ struct Derived {
 
 /// Nodes and the functions that they may call.
 ///
-/// Nodes are only ever added, and each comes after its inputs, except that a `Merge` precedes the
-/// `NextIteration` that closes its loop. Methods that take a [`NodeId`] and cannot fail panic if
-/// it is not of this graph.
+/// Nodes are never removed. Each is added after its inputs, but a loop's back edge or a changed
+/// one may lead to an earlier node. Methods that take a [`NodeId`] and cannot fail panic if it is
+/// not of this graph.
 #[derive(Clone)]
 pub struct Graph {
     ops: Arc<OpRegistry>,
@@ -50,6 +58,7 @@ pub struct Graph {
     by_name: FxHashMap<Arc<str>, NodeId>,
     pub(crate) functions: FunctionLibrary,
     pub(crate) versions: VersionDef,
+    revision: Revision,
 }
 
 impl Graph {
@@ -65,6 +74,7 @@ impl Graph {
                 producer: GRAPH_DEF_VERSION,
                 ..VersionDef::default()
             },
+            revision: Revision::default(),
         }
     }
 
@@ -175,6 +185,21 @@ impl Graph {
         Ok(())
     }
 
+    /// What is known to be behind a resource or variant tensor.
+    pub fn contents(&self, handle: Output) -> &[Content] {
+        let all = &self.derived[handle.node.index()].contents;
+        all.get(handle.index).map_or(&[], Vec::as_slice)
+    }
+
+    /// Says what is behind a resource or variant tensor, for the nodes that are added from now on.
+    pub fn set_contents(&mut self, handle: Output, contents: Vec<Content>) -> Result<()> {
+        self.output_type(handle)?;
+        let all = &mut self.derived[handle.node.index()].contents;
+        all.resize(all.len().max(handle.index + 1), Vec::new());
+        all[handle.index] = contents;
+        Ok(())
+    }
+
     /// Adds a node, after completing its attributes and checking them, its inputs and their shapes.
     /// As in TensorFlow, any unused name will do, although an import is stricter.
     pub fn add_node(&mut self, spec: NodeSpec) -> Result<NodeId> {
@@ -258,31 +283,48 @@ impl Graph {
         let checked = (first..self.nodes.len()).try_for_each(|index| {
             let node = &self.nodes[index];
             node.check_inputs(|id| self.node(id))?;
-            self.derived[index].shapes = inference::output_shapes(self, node)?;
+            self.infer(NodeId(index))?;
             refine(self, NodeId(index))
         });
         if checked.is_err() {
             self.nodes.truncate(first);
             self.derived.truncate(first);
         }
-        for node in &self.nodes[first..] {
-            self.by_name.insert(node.name().clone(), node.id());
-            for (input, source) in node.inputs().iter().enumerate() {
-                let consumer = Consumer {
-                    node: node.id(),
-                    input,
-                };
-                self.derived[source.node.index()]
-                    .consumers
-                    .push((source.index, consumer));
-            }
-            for source in node.control_inputs() {
-                self.derived[source.index()]
-                    .control_consumers
-                    .push(node.id());
-            }
+        for index in first..self.nodes.len() {
+            self.by_name
+                .insert(self.nodes[index].name().clone(), NodeId(index));
+            self.link(NodeId(index));
         }
         checked
+    }
+
+    /// Works out a node's shapes and contents from those of its inputs.
+    fn infer(&mut self, id: NodeId) -> Result<()> {
+        let node = self.node(id);
+        let shapes = inference::output_shapes(self, node)?;
+        let contents = match node.output_types().first() {
+            Some(DType::Resource | DType::Variant) => {
+                vec![handles::first_output(self, node); 1 + usize::from(node.op() == "Switch")]
+            }
+            _ => Vec::new(),
+        };
+        let derived = &mut self.derived[id.index()];
+        (derived.shapes, derived.contents) = (shapes, contents);
+        Ok(())
+    }
+
+    /// Enters a node's edges in its sources' lists of consumers.
+    fn link(&mut self, id: NodeId) {
+        let node = &self.nodes[id.index()];
+        for (input, source) in node.inputs().iter().enumerate() {
+            let consumer = Consumer { node: id, input };
+            self.derived[source.node.index()]
+                .consumers
+                .push((source.index, consumer));
+        }
+        for source in node.control_inputs() {
+            self.derived[source.index()].control_consumers.push(id);
+        }
     }
 
     /// One node as a message.
