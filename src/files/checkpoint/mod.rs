@@ -68,6 +68,15 @@ impl Checkpoint {
         })
     }
 
+    /// The name of every tensor, sorted.
+    pub fn names(&self) -> Vec<&[u8]> {
+        // The header's key is empty, and a slice's starts with a zero.
+        let is_name = |key: &&[u8]| key.first().is_some_and(|&byte| byte != 0);
+        let mut names: Vec<_> = self.index.keys().filter(is_name).collect();
+        names.sort_unstable();
+        names
+    }
+
     /// The type and whole shape of a tensor.
     pub fn describe(&self, name: &[u8]) -> Result<(DType, Shape)> {
         let entry = self.entry(name).within(|| self.place(name))?;

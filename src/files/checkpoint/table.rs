@@ -48,6 +48,11 @@ impl Table {
         Ok(Self(entries))
     }
 
+    /// The keys, in no order.
+    pub(super) fn keys(&self) -> impl Iterator<Item = &[u8]> {
+        self.0.keys().map(Vec::as_slice)
+    }
+
     pub(super) fn get(&self, key: &[u8]) -> Option<&[u8]> {
         self.0.get(key).map(|value| &**value)
     }

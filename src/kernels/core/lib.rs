@@ -28,7 +28,8 @@ mod tail;
 mod testing;
 mod training;
 pub mod types;
-mod variable;
+pub mod variable;
+pub mod variant;
 pub mod widen;
 pub mod window;
 

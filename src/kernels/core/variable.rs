@@ -94,7 +94,7 @@ fn fix_handle(editor: &mut Editor<'_>) -> Result<()> {
 }
 
 /// The value of the variable behind `handle`, which must be of this type.
-pub(crate) fn read_as(handle: &Tensor, dtype: DType) -> Result<Tensor> {
+pub fn read_as(handle: &Tensor, dtype: DType) -> Result<Tensor> {
     let variable = Handle::resolve::<Variable>(handle)?;
     let value = variable.read()?;
     let (name, held) = (variable.name(), value.dtype());
