@@ -83,6 +83,16 @@ pub fn read(name: impl AsRef<[u8]>) -> Result<Vec<u8>> {
     file.read_range(0, file.size)
 }
 
+/// Adds bytes to the end of a file, which is created if it is not there.
+pub fn append(name: impl AsRef<[u8]>, bytes: &[u8]) -> Result<()> {
+    let name = name.as_ref();
+    let opened = (fs::File::options().append(true).create(true))
+        .custom_flags(libc::O_NONBLOCK)
+        .open(local_path(name)?);
+    (opened.and_then(|mut file| std::io::Write::write_all(&mut file, bytes)))
+        .map_err(|error| io_error(String::from_utf8_lossy(name), &error))
+}
+
 /// Whether there is a file or folder of this name.
 pub fn exists(name: impl AsRef<[u8]>) -> Result<bool> {
     let name = name.as_ref();

@@ -7,5 +7,5 @@ mod file;
 mod os_error;
 
 pub use checkpoint::{Checkpoint, SliceSpec};
-pub use file::{File, exists, join, read};
+pub use file::{File, append, exists, join, read};
 pub use os_error::io_error;

@@ -1,10 +1,10 @@
-//! The ops that compute nothing: constants, placeholders, identities and assertions.
+//! The ops that compute nothing: constants, placeholders and identities.
 
-use millrace_exec::{Editor, Kernel, Outputs, Registry, Setup, kernel};
+use millrace_exec::{Editor, Kernel, Registry, Setup, kernel};
 use millrace_graph::ShapeContext;
-use millrace_tensor::{Bool, PartialShape, Result, bail, ensure};
+use millrace_tensor::{PartialShape, Result, bail, ensure};
 
-use crate::{shapes, summarize::summarize};
+use crate::shapes;
 
 pub(crate) fn register(registry: &mut Registry) {
     registry
@@ -38,10 +38,6 @@ pub(crate) fn register(registry: &mut Registry) {
         .op("EnsureShape")
         .shape(ensured_shape)
         .kernel(ensure_shape);
-    registry
-        .op("Assert")
-        .kernel(assert)
-        .simplify(drop_true_assertion);
 }
 
 fn constant(setup: &mut Setup<'_>) -> Result<Box<dyn Kernel>> {
@@ -108,66 +104,11 @@ fn ensure_shape(setup: &mut Setup<'_>) -> Result<Box<dyn Kernel>> {
     })
 }
 
-fn assert(setup: &mut Setup<'_>) -> Result<Box<dyn Kernel>> {
-    let shown = usize::try_from(setup.attrs().int("summarize")?).unwrap_or(usize::MAX);
-    kernel(move |_, inputs| {
-        inputs[0].dims::<0>("the condition")?;
-        if inputs[0].item::<Bool>("the condition")?.get() {
-            return Ok(Outputs::none());
-        }
-        let data = inputs
-            .iter()
-            .skip(1)
-            .map(|data| format!("[{}]", summarize(data, shown)));
-        bail!(
-            InvalidArgument,
-            "assertion failed: {}",
-            data.collect::<Vec<_>>().join(" ")
-        )
-    })
-}
-
-fn drop_true_assertion(editor: &mut Editor<'_>) -> Result<()> {
-    if let Some(condition) = editor.constant(editor.input(0))
-        && condition.shape().rank() == 0
-        && condition.tensor()?.item::<Bool>("the condition")?.get()
-    {
-        editor.replace(&[]);
-    }
-    Ok(())
-}
-
 #[cfg(test)]
 mod tests {
-    use millrace_tensor::{Bool, Code, PartialShape, Result, Tensor};
+    use millrace_tensor::{PartialShape, Result};
 
     use crate::testing::{floats, run};
-
-    #[test]
-    fn a_failed_assertion_shows_its_data() -> Result<()> {
-        let data = [
-            Tensor::string("too big")?,
-            floats(&[4], &[1.5, 2.0, 3.0, 4.0]),
-        ];
-        let assert = |condition: bool| {
-            let condition = Tensor::scalar(Bool::from(condition))?;
-            run(
-                "Assert",
-                &[],
-                &[condition, data[0].clone(), data[1].clone()],
-            )
-        };
-        assert!(assert(true)?.is_empty());
-        let error = assert(false).unwrap_err();
-        assert_eq!(error.code(), Code::InvalidArgument);
-        assert!(
-            error
-                .message()
-                .ends_with("assertion failed: [too big] [1.5 2 3...]"),
-            "{error}"
-        );
-        Ok(())
-    }
 
     #[test]
     fn ensure_shape_names_both_shapes() -> Result<()> {
