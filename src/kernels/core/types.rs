@@ -24,3 +24,11 @@ pub const REALS: &[DType] = &[F16, BF16, F32, F64, I8, I16, I32, I64, U8, U16, U
 pub const NUMBERS: &[DType] = &[
     F16, BF16, F32, F64, I8, I16, I32, I64, U8, U16, U32, U64, Complex64, Complex128,
 ];
+
+/// [`NUMBERS`] and booleans: the types that have a zero and a one.
+pub const NUMBERS_AND_BOOL: &[DType] = &[
+    F16, BF16, F32, F64, I8, I16, I32, I64, U8, U16, U32, U64, Complex64, Complex128, Bool,
+];
+
+/// Every type, for an op that moves elements without looking at them.
+pub const ANY: &[DType] = DType::ALL;

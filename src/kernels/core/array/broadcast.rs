@@ -1,27 +1,36 @@
 //! Repeating a tensor, and the arithmetic of broadcast shapes.
 
-use millrace_exec::{Inputs, Kernel, Registry, Setup, kernel};
+use millrace_exec::{Context, Inputs, Kernel, Registry, Setup, kernel};
 use millrace_graph::ShapeContext;
 use millrace_tensor::{Dim, PartialShape, Result, Shape, Tensor, bail, ensure, to_size};
 
 use super::geometry::{
     Ints, Sizes, bypass_if, exact, length, multiply, one, only_rank, partial, per_axis, ranked,
-    sizes_of, vector,
+    shape_from, sizes_of, vector,
 };
+use super::remap::folded;
 use super::shape::index_tensor;
 use super::strided::{Walk, strides};
+use crate::types::{ANY, NUMBERS};
 
 pub(super) fn register(registry: &mut Registry) {
     registry
         .op("Tile")
         .shape(tile_shape)
         .kernel(tile)
-        .simplify(|editor| bypass_if(editor, tiles_once));
+        .simplify(|editor| bypass_if(editor, tiles_once))
+        .types("T", ANY);
+    registry
+        .op("TileGrad")
+        .shape(|cx| only_rank(cx, cx.shape(0).rank()))
+        .kernel(tile_gradient)
+        .types("T", NUMBERS);
     registry
         .op("BroadcastTo")
         .shape(broadcast_shape)
         .kernel(broadcast_to)
-        .simplify(|editor| bypass_if(editor, has_target_shape));
+        .simplify(|editor| bypass_if(editor, has_target_shape))
+        .types("T", ANY);
     registry
         .op("BroadcastArgs")
         .shape(arguments_shape)
@@ -44,7 +53,12 @@ fn tile_shape(cx: &ShapeContext<'_>) -> Result<Vec<PartialShape>> {
             let multiples = per_axis(&multiples, input.len(), "multiples")?;
             one(&tiled(&input, &multiples)?)
         }
-        (input, _) => only_rank(cx, input.map(|input| input.len())),
+        (Some(input), None) => {
+            let multiples = cx.as_shape(1);
+            let sizes = (0..input.len()).map(|axis| multiply(input[axis], multiples.dim(axis)));
+            one(&sizes.collect::<Result<Sizes>>()?)
+        }
+        (None, _) => only_rank(cx, None),
     }
 }
 
@@ -62,45 +76,77 @@ fn tile(_: &mut Setup<'_>) -> Result<Box<dyn Kernel>> {
     })
 }
 
+/// Sums the tiles.
+fn tile_gradient(_: &mut Setup<'_>) -> Result<Box<dyn Kernel>> {
+    kernel(|cx, inputs| {
+        let mut dims = inputs[0].shape().to_dims();
+        let multiples = per_axis(&inputs[1], dims.len(), "multiples")?;
+        for (size, times) in dims.iter_mut().zip(multiples) {
+            ensure!(
+                times > 0 && size.is_multiple_of(times as usize),
+                "an axis of size {size} is not made of {times} tiles"
+            );
+            *size /= times as usize;
+        }
+        Ok(folded(cx, &inputs[0], &dims, &|axis, at| at % dims[axis])?.into())
+    })
+}
+
 fn tiles_once(input: &[Dim], multiples: &Tensor) -> Result<bool> {
     let multiples = per_axis(multiples, input.len(), "multiples")?;
     Ok(multiples.iter().all(|&times| times == 1))
 }
 
-fn target_shape(input: &[Dim], shape: &Tensor) -> Result<Shape> {
-    let target = Shape::from_i64(&vector(shape, "the shape")?)?;
+fn check_fits(input: &[Dim], target: &[usize]) -> Result<()> {
     let mut pairs = input.iter().rev().zip(target.iter().rev());
     ensure!(
-        input.len() <= target.rank()
+        input.len() <= target.len()
             && pairs.all(|(from, &to)| from.is_none_or(|from| from == 1 || from == to)),
-        "cannot broadcast the shape {} to {target}",
+        "cannot broadcast the shape {} to {target:?}",
         partial(input)
     );
-    Ok(target)
+    Ok(())
+}
+
+fn target_shape(input: &[Dim], shape: &Tensor) -> Result<Shape> {
+    let target = shape_from(shape, "the shape")?;
+    check_fits(input, &target).map(|()| target)
+}
+
+/// `input` repeated to fill `dims`, which are those of a [`Shape`]. It may be a view.
+pub fn broadcast(cx: &Context<'_>, input: &Tensor, dims: &[usize]) -> Result<Tensor> {
+    check_fits(&sizes_of(input), dims)?;
+    let (added, kept) = dims.split_at(dims.len() - input.rank());
+    let mut walk = Walk::default();
+    walk.repeat(added.iter().product());
+    for (axis, &stride) in strides(input.shape()).iter().enumerate() {
+        match input.shape()[axis] {
+            1 => walk.repeat(kept[axis]),
+            size => walk.whole(stride, size),
+        }
+    }
+    walk.read(cx, input, dims)
 }
 
 fn broadcast_shape(cx: &ShapeContext<'_>) -> Result<Vec<PartialShape>> {
     let input = cx.shape(0).dims().unwrap_or_default();
-    match cx.constant(1) {
-        Some(shape) => Ok(vec![(&target_shape(input, &shape)?).into()]),
-        None => only_rank(cx, length(cx, 1)),
+    if let Some(shape) = cx.constant(1) {
+        return Ok(vec![(&target_shape(input, &shape)?).into()]);
     }
+    let Some(mut sizes) = cx.as_shape(1).dims().map(Sizes::from_slice) else {
+        return only_rank(cx, None);
+    };
+    // Only an axis of size 1 can grow.
+    for (size, own) in sizes.iter_mut().rev().zip(input.iter().rev()) {
+        *size = size.or(own.filter(|&own| own != 1));
+    }
+    one(&sizes)
 }
 
 fn broadcast_to(_: &mut Setup<'_>) -> Result<Box<dyn Kernel>> {
     kernel(|cx, inputs| {
-        let input = &inputs[0];
-        let target = target_shape(&sizes_of(input), &inputs[1])?;
-        let (added, kept) = target.split_at(target.rank() - input.rank());
-        let mut walk = Walk::default();
-        walk.repeat(added.iter().product());
-        for (axis, &stride) in strides(input.shape()).iter().enumerate() {
-            match input.shape()[axis] {
-                1 => walk.repeat(kept[axis]),
-                size => walk.whole(stride, size),
-            }
-        }
-        Ok(walk.read(cx, input, &target)?.into())
+        let target = shape_from(&inputs[1], "the shape")?;
+        Ok(broadcast(cx, &inputs[0], &target)?.into())
     })
 }
 

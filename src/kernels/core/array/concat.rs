@@ -11,6 +11,7 @@ use super::geometry::{
     Sizes, add, axis_in, constant_input, exact, one, only_rank, partial, scalar, sizes_of, vector,
 };
 use super::shape::index_tensor;
+use crate::types::ANY;
 
 /// Rows are joined about this many elements at a time, so that they stay in the nearest cache
 /// while each input adds its columns.
@@ -21,17 +22,23 @@ pub(super) fn register(registry: &mut Registry) {
         .op("Concat")
         .shape(|cx| concat_shape(cx, AxisInput::First))
         .kernel(|_| concat(AxisInput::First))
-        .simplify(|editor| bypass_single(editor, AxisInput::First));
+        .simplify(|editor| bypass_single(editor, AxisInput::First))
+        .types("T", ANY);
     registry
         .op("ConcatV2")
         .shape(|cx| concat_shape(cx, AxisInput::Last))
         .kernel(|_| concat(AxisInput::Last))
-        .simplify(|editor| bypass_single(editor, AxisInput::Last));
+        .simplify(|editor| bypass_single(editor, AxisInput::Last))
+        .types("T", ANY);
     registry
         .op("ConcatOffset")
         .shape(offset_shapes)
         .kernel(offsets);
-    registry.op("Pack").shape(pack_shape).kernel(pack);
+    registry
+        .op("Pack")
+        .shape(pack_shape)
+        .kernel(pack)
+        .types("T", ANY);
 }
 
 /// Where the axis is among a node's inputs.

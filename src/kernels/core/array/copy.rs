@@ -107,6 +107,14 @@ pub fn assemble(
     Ok(output)
 }
 
+/// Lets `write` change a unique tensor, on the calling thread.
+pub fn overwrite(
+    tensor: &mut Tensor,
+    write: &mut dyn FnMut(&mut dyn Target) -> Result<()>,
+) -> Result<()> {
+    with_cell!(tensor.dtype(), T => write(&mut tensor.cells_mut::<T>()?))
+}
+
 type TypedWriter<'a, T> = &'a (dyn Fn(Range<usize>, &mut [T]) -> Result<()> + Sync);
 
 fn share<T: Cell>(
@@ -170,7 +178,7 @@ impl<T: Cell> Target for &mut [T] {
 /// Copies a run that is not empty. A short one takes two moves of fixed size, which may overlap,
 /// in place of a call to `memcpy`.
 #[inline(always)]
-fn copy_run<T: Cell>(to: &mut [T], from: &[T]) -> Result<()> {
+pub(super) fn copy_run<T: Cell>(to: &mut [T], from: &[T]) -> Result<()> {
     match to.len() {
         1 => to[0].assign(&from[0]),
         2..4 => copy_ends::<T, 2>(to, from),

@@ -5,12 +5,17 @@ use millrace_graph::{Attrs, ShapeContext};
 use millrace_tensor::{DType, PartialShape, Result, Shape, Tensor, ensure};
 
 use super::copy::{Block, assemble};
-use super::geometry::{length, only_rank, vector_or_scalar};
+use super::geometry::vector_or_scalar;
 use super::shape::sizes_constant;
+use crate::types::ANY;
 use crate::{cast, list, shapes};
 
 pub(super) fn register(registry: &mut Registry) {
-    registry.op("Fill").shape(fill_shape).kernel(fill);
+    registry
+        .op("Fill")
+        .shape(fill_shape)
+        .kernel(fill)
+        .types("T", ANY);
     registry
         .op("ZerosLike")
         .shape(shapes::unchanged)
@@ -24,7 +29,7 @@ pub(super) fn register(registry: &mut Registry) {
 }
 
 /// A tensor full of the first element of `value`.
-pub(super) fn filled(cx: &Context<'_>, dims: &[usize], value: &Tensor) -> Result<Tensor> {
+pub fn filled(cx: &Context<'_>, dims: &[usize], value: &Tensor) -> Result<Tensor> {
     assemble(cx, value.dtype(), dims, 1, &|range, target| {
         target.copy(value, Block::fill(0, range.len()))
     })
@@ -37,7 +42,7 @@ fn requested(dims: &Tensor) -> Result<Shape> {
 fn fill_shape(cx: &ShapeContext<'_>) -> Result<Vec<PartialShape>> {
     match cx.constant(0) {
         Some(dims) => Ok(vec![(&requested(&dims)?).into()]),
-        None => only_rank(cx, length(cx, 0)),
+        None => Ok(vec![cx.as_shape(0)]),
     }
 }
 

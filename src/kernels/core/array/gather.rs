@@ -10,6 +10,7 @@ use super::geometry::{
     sizes_of,
 };
 use super::strided::for_each_stretch;
+use crate::types::ANY;
 use crate::variable::read_as;
 
 // Indices are checked whatever `validate_indices` says, as they are in TensorFlow.
@@ -17,16 +18,19 @@ pub(super) fn register(registry: &mut Registry) {
     registry
         .op("Gather")
         .shape(|cx| result_shape(cx, Some(0), 0))
-        .kernel(|_| kernel(|cx, inputs| gather(cx, &inputs[0], &inputs[1], 0, 0)));
+        .kernel(|_| kernel(|cx, inputs| gather(cx, &inputs[0], &inputs[1], 0, 0)))
+        .types("Tparams", ANY);
     registry
         .op("GatherV2")
         .shape(gather_on_axis_shape)
-        .kernel(gather_on_axis);
+        .kernel(gather_on_axis)
+        .types("Tparams", ANY);
     registry
         .op("ResourceGather")
         .kernel(gather_from_variable)
         .simplify(gather_from_frozen)
-        .only_reads();
+        .only_reads()
+        .types("dtype", ANY);
 }
 
 /// How many leading axes the table and the indices share; it may count from the indices' end.

@@ -5,7 +5,7 @@ use std::ops::Range;
 use millrace_exec::Editor;
 use millrace_graph::ShapeContext;
 use millrace_tensor::{
-    Dim, Dims, MAX_RANK, PartialShape, Result, Tensor, ensure, error, with_element,
+    DType, Dim, Dims, MAX_RANK, PartialShape, Result, Shape, Tensor, ensure, error, with_element,
 };
 use smallvec::SmallVec;
 
@@ -77,7 +77,10 @@ pub fn axis_in(axis: i64, rank: usize) -> Result<usize> {
 /// The value of an integer operand of rank 0.
 pub fn scalar(operand: &Tensor, what: &str) -> Result<i64> {
     operand.dims::<0>(what)?;
-    operand.int(what)
+    match operand.dtype() {
+        DType::I16 => operand.item::<i16>(what).map(|&value| value.into()),
+        _ => operand.int(what),
+    }
 }
 
 /// The values of an operand of rank 1 that has no more entries than a shape may have axes.
@@ -87,7 +90,27 @@ pub fn vector(operand: &Tensor, what: &str) -> Result<Ints> {
         len <= MAX_RANK,
         "{what} has {len} entries; the limit is {MAX_RANK}"
     );
-    operand.ints()
+    match operand.dtype() {
+        DType::I16 => Ok(operand
+            .values::<i16>()?
+            .iter()
+            .map(|&int| int.into())
+            .collect()),
+        _ => operand.ints(),
+    }
+}
+
+/// The shape whose sizes are the entries of a vector.
+pub fn shape_from(operand: &Tensor, what: &str) -> Result<Shape> {
+    Shape::from_i64(&vector(operand, what)?)
+}
+
+/// A shape rule's answer when the entries of a vector, the given input, are the output's sizes.
+pub fn shaped_by(cx: &ShapeContext<'_>, input: usize) -> Result<Vec<PartialShape>> {
+    match cx.constant(input) {
+        Some(sizes) => Ok(vec![(&shape_from(&sizes, "the shape")?).into()]),
+        None => Ok(vec![cx.as_shape(input)]),
+    }
 }
 
 /// Like [`vector`]; old graphs write a vector of one size as a scalar.

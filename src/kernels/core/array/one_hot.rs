@@ -8,9 +8,14 @@ use super::fill::filled;
 use super::geometry::{
     Sizes, axis_in, exact, for_each_index_chunk, one, only_rank, scalar, sizes_of,
 };
+use crate::types::ANY;
 
 pub(super) fn register(registry: &mut Registry) {
-    registry.op("OneHot").shape(one_hot_shape).kernel(one_hot);
+    registry
+        .op("OneHot")
+        .shape(one_hot_shape)
+        .kernel(one_hot)
+        .types("T", ANY);
 }
 
 /// The result's sizes, and which axis is new.

@@ -11,6 +11,7 @@ use super::geometry::{
     Sizes, add, bypass_if, exact, for_each_index_chunk, one, only_rank, ranked, sizes_of,
 };
 use super::strided::for_each_stretch;
+use crate::types::ANY;
 
 pub(super) fn register(registry: &mut Registry) {
     for op in ["Pad", "PadV2"] {
@@ -18,7 +19,8 @@ pub(super) fn register(registry: &mut Registry) {
             .op(op)
             .shape(pad_shape)
             .kernel(pad)
-            .simplify(bypass_unpadded);
+            .simplify(bypass_unpadded)
+            .types("T", ANY);
     }
 }
 
@@ -50,7 +52,7 @@ pub(super) fn padded_sizes(input: &[Dim], margins: &[[usize; 2]]) -> Result<Size
         .collect()
 }
 
-fn pad_shape(cx: &ShapeContext<'_>) -> Result<Vec<PartialShape>> {
+pub(super) fn pad_shape(cx: &ShapeContext<'_>) -> Result<Vec<PartialShape>> {
     match (ranked(cx, 0, 1), cx.constant(1)) {
         (Some(input), Some(paddings)) => {
             let margins = margins(&paddings, input.len(), "paddings")?;

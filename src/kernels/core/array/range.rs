@@ -4,13 +4,20 @@ use std::fmt::Display;
 
 use millrace_exec::{Context, Kernel, Registry, Setup, kernel};
 use millrace_graph::ShapeContext;
-use millrace_tensor::{Element, PartialShape, Result, Tensor, bf16, ensure, error, f16};
+use millrace_tensor::{DType, Element, PartialShape, Result, Tensor, bf16, ensure, error, f16};
 use num_traits::{AsPrimitive, Float, Zero};
 
 use super::geometry::one;
 
 pub(super) fn register(registry: &mut Registry) {
-    registry.op("Range").shape(range_shape).kernel(range);
+    registry
+        .op("Range")
+        .shape(range_shape)
+        .kernel(range)
+        .types("Tidx", {
+            use DType::*;
+            &[I8, I16, I32, I64, U16, U32, F16, BF16, F32, F64]
+        });
 }
 
 /// A type that can be counted in.

@@ -5,8 +5,7 @@ use millrace_graph::{Attrs, ShapeContext};
 use millrace_tensor::{DType, Dim, MAX_RANK, PartialShape, Result, Tensor, ensure, to_size};
 
 use super::geometry::{
-    Sizes, axis_in, bypass_if, exact, length, multiply, one, only_rank, partial, sizes_of,
-    vector_or_scalar,
+    Sizes, axis_in, bypass_if, exact, multiply, one, only_rank, partial, sizes_of, vector_or_scalar,
 };
 use super::shape::sizes_constant;
 
@@ -75,10 +74,24 @@ fn reshaped(input: Option<&[Dim]>, shape: &Tensor) -> Result<Sizes> {
 }
 
 fn reshape_shape(cx: &ShapeContext<'_>) -> Result<Vec<PartialShape>> {
-    match cx.constant(1) {
-        Some(shape) => one(&reshaped(cx.shape(0).dims(), &shape)?),
-        None => only_rank(cx, length(cx, 1)),
+    if let Some(shape) = cx.constant(1) {
+        return one(&reshaped(cx.shape(0).dims(), &shape)?);
     }
+    let Some(mut sizes) = cx.as_shape(1).dims().map(Sizes::from_slice) else {
+        return only_rank(cx, None);
+    };
+    // A single unknown size is what the others leave of the input.
+    if let Some(input) = cx.shape(0).to_shape()
+        && let Some(free) = sizes.iter().position(Option::is_none)
+    {
+        let others = sizes[..free].iter().chain(&sizes[free + 1..]);
+        if let (Some(given), false) = extent(others.copied())?
+            && input.elements().is_multiple_of(given)
+        {
+            sizes[free] = Some(input.elements() / given);
+        }
+    }
+    one(&sizes)
 }
 
 fn reshape(_: &mut Setup<'_>) -> Result<Box<dyn Kernel>> {
@@ -144,10 +157,10 @@ fn squeeze(setup: &mut Setup<'_>) -> Result<Box<dyn Kernel>> {
 }
 
 fn simplify(editor: &mut Editor<'_>) -> Result<()> {
-    if editor.current().op() == "Reshape"
-        && let Some(sizes) = partly_constant(editor, editor.input(1))
-    {
-        editor.set_shape(0, partial(&sizes));
+    if editor.current().op() == "Reshape" && editor.constant(editor.input(1)).is_none() {
+        if let Some(sizes) = partly_constant(editor, editor.input(1)) {
+            editor.set_shape(0, partial(&sizes));
+        }
         // The sizes that vary have yet to be checked against the input.
         return Ok(());
     }

@@ -33,7 +33,7 @@ pub(super) fn register(registry: &mut Registry) {
 }
 
 /// An `int32` or `int64` tensor of `values`, which fill the shape.
-pub(crate) fn index_tensor(
+pub fn index_tensor(
     cx: &Context<'_>,
     dtype: DType,
     dims: &[usize],

@@ -8,13 +8,15 @@ use super::geometry::{
     Sizes, bypass_if, constant_input, exact, one, only_rank, partial, per_axis, ranked, sizes_of,
 };
 use super::strided::{Walk, strides};
+use crate::types::ANY;
 
 pub(super) fn register(registry: &mut Registry) {
     registry
         .op("Slice")
         .shape(slice_shape)
         .kernel(slice)
-        .simplify(bypass_whole);
+        .simplify(bypass_whole)
+        .types("T", ANY);
 }
 
 /// The box of shape `dims` at `corner`, which must lie within the input.
@@ -58,7 +60,13 @@ fn slice_shape(cx: &ShapeContext<'_>) -> Result<Vec<PartialShape>> {
             let begin = (cx.constant(1)).map(|begin| per_axis(&begin, input.len(), "begin"));
             one(&sliced(&input, begin.transpose()?.as_deref(), &size)?)
         }
-        (input, _) => only_rank(cx, input.map(|input| input.len())),
+        (Some(input), None) => {
+            let size = cx.as_shape(2);
+            one(&Sizes::from_iter(
+                (0..input.len()).map(|axis| size.dim(axis)),
+            ))
+        }
+        (None, _) => only_rank(cx, None),
     }
 }
 

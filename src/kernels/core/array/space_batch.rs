@@ -3,25 +3,40 @@
 //! The spatial side is seen as `[batch, blocks₁, block₁, blocks₂, block₂, …, rest]` and the batched
 //! side as `[block₁, block₂, …, batch, blocks₁, blocks₂, …, rest]`, so each op is a transpose.
 
-use millrace_exec::{Kernel, Registry, Setup, kernel};
-use millrace_graph::ShapeContext;
-use millrace_tensor::{Dim, Dims, PartialShape, Result, Shape, Tensor, ensure};
+use millrace_exec::{Inputs, Kernel, Registry, Setup, kernel};
+use millrace_graph::{Attrs, ShapeContext};
+use millrace_tensor::{DType, Dim, Dims, PartialShape, Result, Shape, Tensor, ensure};
 use smallvec::SmallVec;
 
-use super::geometry::{Sizes, add, exact, length, multiply, one, only_rank, sizes_of, vector};
+use super::geometry::{
+    Sizes, add, exact, length, multiply, one, only_rank, partial, shape_from, sizes_of,
+};
 use super::pad::{Margins, margins, padded, padded_sizes};
 use super::slice::cut;
 use super::transpose::permuted;
+use crate::types::ANY;
 
 pub(super) fn register(registry: &mut Registry) {
-    registry
-        .op("SpaceToBatchND")
-        .shape(|cx| result_shape(cx, Blocks::batched))
-        .kernel(space_to_batch);
-    registry
-        .op("BatchToSpaceND")
-        .shape(|cx| result_shape(cx, Blocks::cropped))
-        .kernel(batch_to_space);
+    for op in ["SpaceToBatch", "SpaceToBatchND"] {
+        registry
+            .op(op)
+            .shape(|cx| result_shape(cx, Blocks::batched))
+            .kernel(space_to_batch)
+            .types("T", ANY);
+    }
+    for op in ["BatchToSpace", "BatchToSpaceND"] {
+        registry
+            .op(op)
+            .shape(|cx| result_shape(cx, Blocks::cropped))
+            .kernel(batch_to_space)
+            .types("T", ANY);
+    }
+}
+
+/// The older ops take images only, and the side of a square block as an attribute.
+fn square_block(attrs: &Attrs, input_count: usize) -> Result<Option<Tensor>> {
+    let square = || Tensor::from_slice(&[2], &[attrs.int("block_size")?; 2]);
+    (input_count == 2).then(square).transpose()
 }
 
 /// The sizes of the finer view of either side.
@@ -36,7 +51,7 @@ struct Blocks {
 
 impl Blocks {
     fn new(rank: usize, shape: &Tensor, amounts: &Tensor) -> Result<Self> {
-        let shape = Shape::from_i64(&vector(shape, "block_shape")?)?;
+        let shape = shape_from(shape, "block_shape")?;
         ensure!(
             shape.elements() > 0,
             "the sizes in block_shape must be positive, but are {shape}"
@@ -49,6 +64,13 @@ impl Blocks {
         margins.insert(0, [0, 0]);
         margins.resize(rank, [0, 0]);
         Ok(Self { shape, margins })
+    }
+
+    fn of_inputs(square: Option<&Tensor>, inputs: &Inputs<'_>) -> Result<Self> {
+        match square {
+            Some(shape) => Self::new(inputs[0].dims::<4>("the input")?.len(), shape, &inputs[1]),
+            None => Self::new(inputs[0].rank(), &inputs[1], &inputs[2]),
+        }
     }
 
     fn batched(&self, input: &[Dim]) -> Result<Sizes> {
@@ -100,7 +122,7 @@ impl Blocks {
     }
 }
 
-fn divide(size: Dim, by: usize, what: &str) -> Result<Dim> {
+pub(super) fn divide(size: Dim, by: usize, what: &str) -> Result<Dim> {
     let quotient = size.map(|size| {
         ensure!(
             size.is_multiple_of(by),
@@ -115,22 +137,38 @@ fn result_shape(
     cx: &ShapeContext<'_>,
     geometry: fn(&Blocks, &[Dim]) -> Result<Sizes>,
 ) -> Result<Vec<PartialShape>> {
-    let (Some(input), Some(spatial)) = (cx.shape(0).dims(), length(cx, 1)) else {
-        return only_rank(cx, cx.shape(0).rank());
+    let square = square_block(cx.attrs(), cx.input_count())?;
+    let (input, spatial) = match square {
+        Some(_) => (partial(&cx.shape(0).with_rank::<4>()?), Some(2)),
+        None => (cx.shape(0).clone(), length(cx, 1)),
     };
-    if let (Some(shape), Some(amounts)) = (cx.constant(1), cx.constant(2)) {
-        let blocks = Blocks::new(input.len(), &shape, &amounts)?;
-        return one(&geometry(&blocks, input)?);
-    }
-    let kept = (input.iter().enumerate()).map(|(axis, size)| size.filter(|_| axis > spatial));
-    Ok(vec![PartialShape::new(kept)])
+    let (Some(input), Some(spatial)) = (input.dims(), spatial) else {
+        return only_rank(cx, input.rank());
+    };
+    // The sizes of the axes from `first` to the last spatial one are forgotten.
+    let without = |first: usize| -> Sizes {
+        let sizes = input.iter().enumerate();
+        (sizes.map(|(axis, size)| size.filter(|_| !(first..=spatial).contains(&axis)))).collect()
+    };
+    let Some(shape) = square.or_else(|| cx.constant(1)) else {
+        return one(&without(0));
+    };
+    let (input, amounts) = match cx.constant(cx.input_count() - 1) {
+        Some(amounts) => (Sizes::from_slice(input), amounts),
+        None => (without(1), Tensor::zeros(DType::I32, &[spatial, 2])?),
+    };
+    one(&geometry(
+        &Blocks::new(input.len(), &shape, &amounts)?,
+        &input,
+    )?)
 }
 
 fn space_to_batch(setup: &mut Setup<'_>) -> Result<Box<dyn Kernel>> {
     let zero = Tensor::zeros(setup.dtype(0), &[])?;
+    let square = square_block(setup.attrs(), setup.input_count())?;
     kernel(move |cx, inputs| {
         let input = &inputs[0];
-        let blocks = Blocks::new(input.rank(), &inputs[1], &inputs[2])?;
+        let blocks = Blocks::of_inputs(square.as_ref(), inputs)?;
         let shape = Shape::new(&exact(&blocks.batched(&sizes_of(input))?)?)?;
         if shape.elements() == 0 {
             return Ok(cx.alloc(input.dtype(), &shape)?.into());
@@ -143,10 +181,11 @@ fn space_to_batch(setup: &mut Setup<'_>) -> Result<Box<dyn Kernel>> {
     })
 }
 
-fn batch_to_space(_: &mut Setup<'_>) -> Result<Box<dyn Kernel>> {
-    kernel(|cx, inputs| {
+fn batch_to_space(setup: &mut Setup<'_>) -> Result<Box<dyn Kernel>> {
+    let square = square_block(setup.attrs(), setup.input_count())?;
+    kernel(move |cx, inputs| {
         let (input, sizes) = (&inputs[0], sizes_of(&inputs[0]));
-        let blocks = Blocks::new(input.rank(), &inputs[1], &inputs[2])?;
+        let blocks = Blocks::of_inputs(square.as_ref(), inputs)?;
         let result = exact(&blocks.cropped(&sizes)?)?;
         if input.is_empty() {
             return Ok(cx.alloc(input.dtype(), &result)?.into());

@@ -6,11 +6,24 @@ use millrace_tensor::{DType, Dim, PartialShape, Result, Tensor, ensure, to_size}
 
 use super::geometry::{Sizes, add, axis_in, exact, only_rank, partial, scalar, sizes_of};
 use super::strided::Walk;
+use crate::types::ANY;
 
 pub(super) fn register(registry: &mut Registry) {
-    registry.op("Split").shape(split_shapes).kernel(split);
-    registry.op("SplitV").shape(uneven_shapes).kernel(uneven);
-    registry.op("Unpack").shape(unpack_shapes).kernel(unpack);
+    registry
+        .op("Split")
+        .shape(split_shapes)
+        .kernel(split)
+        .types("T", ANY);
+    registry
+        .op("SplitV")
+        .shape(uneven_shapes)
+        .kernel(uneven)
+        .types("T", ANY);
+    registry
+        .op("Unpack")
+        .shape(unpack_shapes)
+        .kernel(unpack)
+        .types("T", ANY);
 }
 
 /// The `len` positions from `first` on an axis, as a tensor of shape `dims`.

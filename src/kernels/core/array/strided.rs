@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use millrace_exec::Context;
-use millrace_tensor::{Dims, Result, Shape, Tensor};
+use millrace_tensor::{Cell, Dims, Result, Shape, Tensor, with_cell};
 use smallvec::SmallVec;
 
 use super::copy::{Block, assemble};
@@ -77,19 +77,55 @@ impl Walk {
         }
     }
 
+    /// Whether the elements visited are one run, in order.
+    pub fn is_contiguous(&self) -> bool {
+        matches!(self.strides[..], [] | [1])
+    }
+
+    /// The reverse of [`Walk::read`]: gives the elements visited the values of `source`, which
+    /// has one for each.
+    pub fn write(&self, target: &mut Tensor, source: &Tensor) -> Result<()> {
+        with_cell!(source.dtype(), T => self.write_cells::<T>(target.cells_mut()?, source.cells()?))
+    }
+
+    fn write_cells<T: Cell>(&self, target: &mut [T], source: &[T]) -> Result<()> {
+        let step = match (source, self.strides.last()) {
+            ([], _) => return Ok(()),
+            (_, None) => return target[self.start].assign(&source[0]),
+            (_, Some(&step)) => step,
+        };
+        for_each_stretch(&self.lens, 0..source.len(), |index, done, len| {
+            let (mut at, run) = (self.position(index), &source[done..][..len]);
+            if step == 1 {
+                return T::assign_all(&mut target[at..][..len], run);
+            }
+            for value in run {
+                target[at].assign(value)?;
+                at = at.wrapping_add_signed(step);
+            }
+            Ok(())
+        })
+    }
+
+    /// Where the outer loops stand at `index`.
+    #[inline]
+    fn position(&self, index: &[usize]) -> usize {
+        let offsets = index.iter().zip(&self.strides);
+        let offset = offsets.map(|(&at, stride)| at as isize * stride).sum();
+        self.start.wrapping_add_signed(offset)
+    }
+
     /// The two innermost loops make blocks.
     fn read_rows(&self, cx: &Context<'_>, source: &Tensor, dims: &[usize]) -> Result<Tensor> {
         let last = self.lens.len() - 1;
         let len = self.lens[last];
         assemble(cx, source.dtype(), dims, len, &|range, target| {
             for_each_stretch(&self.lens[..last], range, |index, done, rows| {
-                let offsets = index.iter().zip(&self.strides);
-                let offset = offsets.map(|(&at, stride)| at as isize * stride).sum();
                 let block = Block {
                     rows,
                     from_stride: self.strides[last - 1],
                     step: self.strides[last],
-                    ..Block::run(done * len, self.start.wrapping_add_signed(offset), len)
+                    ..Block::run(done * len, self.position(index), len)
                 };
                 target.copy(source, block)
             })

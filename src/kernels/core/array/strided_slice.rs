@@ -1,14 +1,13 @@
 //! Python's indexing: ranges with steps, single indices, new axes and an ellipsis.
 
-use millrace_exec::{Editor, Kernel, Registry, Setup, kernel};
+use millrace_exec::{Editor, Inputs, Kernel, Registry, Setup, kernel};
 use millrace_graph::{Attrs, ShapeContext};
-use millrace_tensor::{Dim, PartialShape, Result, Tensor, ensure};
+use millrace_tensor::{Dim, Dims, PartialShape, Result, Tensor, ensure};
 use smallvec::SmallVec;
 
-use super::geometry::{
-    Sizes, bypass_if, constant_input, exact, one, only_rank, partial, sizes_of, vector,
-};
+use super::geometry::{Sizes, bypass_if, constant_input, exact, one, only_rank, partial, vector};
 use super::strided::{Walk, strides};
+use crate::types::ANY;
 
 /// The masks are 32-bit integers with a bit for each entry.
 const MAX_ENTRIES: usize = 31;
@@ -18,7 +17,8 @@ pub(super) fn register(registry: &mut Registry) {
         .op("StridedSlice")
         .shape(strided_slice_shape)
         .kernel(strided_slice)
-        .simplify(bypass_whole);
+        .simplify(bypass_whole)
+        .types("T", ANY);
 }
 
 /// The indices taken from one axis of the input.
@@ -84,7 +84,7 @@ impl Selection {
     }
 }
 
-struct Masks {
+pub(super) struct Masks {
     begin: i64,
     end: i64,
     ellipsis: i64,
@@ -93,7 +93,7 @@ struct Masks {
 }
 
 impl Masks {
-    fn new(attrs: &Attrs) -> Result<Self> {
+    pub(super) fn new(attrs: &Attrs) -> Result<Self> {
         let ellipsis = attrs.int("ellipsis_mask")?;
         ensure!(
             ellipsis.count_ones() <= 1,
@@ -107,6 +107,19 @@ impl Masks {
             new_axis: attrs.int("new_axis_mask")? & !ellipsis,
             shrink: attrs.int("shrink_axis_mask")?,
         })
+    }
+
+    /// The elements of a tensor of shape `dims` that inputs 1 to 3 select, and the slice's sizes.
+    #[inline]
+    pub(super) fn walk(&self, dims: &[usize], inputs: &Inputs<'_>) -> Result<(Walk, Dims)> {
+        let sizes: Sizes = dims.iter().copied().map(Some).collect();
+        let operands = [1, 2, 3].map(|operand| inputs.get(operand));
+        let selection = self.select(&sizes, inputs[1].len(), operands)?;
+        let mut walk = Walk::default();
+        for (span, &stride) in selection.spans.iter().flatten().zip(&strides(dims)) {
+            walk.along(stride, span.first, span.len, span.step);
+        }
+        Ok((walk, exact(&selection.sizes)?))
     }
 
     /// `operands` are begin, end and strides, each with `count` entries, where they are known.
@@ -189,18 +202,8 @@ fn strided_slice_shape(cx: &ShapeContext<'_>) -> Result<Vec<PartialShape>> {
 fn strided_slice(setup: &mut Setup<'_>) -> Result<Box<dyn Kernel>> {
     let masks = Masks::new(setup.attrs())?;
     kernel(move |cx, inputs| {
-        let (input, operands) = (&inputs[0], [1, 2, 3].map(|operand| inputs.get(operand)));
-        let selection = masks.select(&sizes_of(input), inputs[1].len(), operands)?;
-        let mut walk = Walk::default();
-        for (span, &stride) in selection
-            .spans
-            .iter()
-            .flatten()
-            .zip(&strides(input.shape()))
-        {
-            walk.along(stride, span.first, span.len, span.step);
-        }
-        Ok(walk.read(cx, input, &exact(&selection.sizes)?)?.into())
+        let (walk, dims) = masks.walk(inputs[0].shape(), inputs)?;
+        Ok(walk.read(cx, &inputs[0], &dims)?.into())
     })
 }
 

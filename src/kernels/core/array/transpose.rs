@@ -1,23 +1,43 @@
 //! Reordering axes, and reversing them.
 
-use millrace_exec::{Context, Editor, Kernel, Registry, Setup, Value, kernel};
+use millrace_exec::{Context, Editor, Inputs, Kernel, Outputs, Registry, Setup, Value, kernel};
 use millrace_graph::ShapeContext;
-use millrace_tensor::{Dim, Dims, PartialShape, Result, Tensor, ensure};
+use millrace_tensor::{
+    Bool, Complex32, Complex64, Dim, Dims, PartialShape, Result, Tensor, ensure, with_element,
+};
 use smallvec::SmallVec;
 
 use super::geometry::{Sizes, axis_in, bypass_if, one, only_rank, per_axis, ranked, vector};
+use super::slices::writable;
 use super::strided::{Walk, strides};
+use crate::types::{ANY, COMPLEX};
 
 pub(super) fn register(registry: &mut Registry) {
     registry
         .op("Transpose")
         .shape(transpose_shape)
-        .kernel(transpose)
-        .simplify(simplify);
+        .kernel(|_| kernel(|cx, inputs| Ok(transposed(cx, inputs)?.into())))
+        .simplify(simplify)
+        .types("T", ANY);
     registry
         .op("ReverseV2")
         .shape(crate::shapes::unchanged)
-        .kernel(reverse);
+        .kernel(reverse)
+        .types("T", ANY);
+    registry
+        .op("Reverse")
+        .shape(|cx| {
+            Ok(vec![
+                ranked(cx, 0, 1).map_or_else(Default::default, PartialShape::new),
+            ])
+        })
+        .kernel(reverse_flagged)
+        .types("T", ANY);
+    registry
+        .op("ConjugateTranspose")
+        .shape(transpose_shape)
+        .kernel(|_| kernel(|cx, inputs| Ok(conjugated(cx, transposed(cx, inputs)?)?.into())))
+        .types("T", ANY);
 }
 
 /// Resolves axes of which none may come twice.
@@ -50,7 +70,7 @@ fn transpose_shape(cx: &ShapeContext<'_>) -> Result<Vec<PartialShape>> {
 
 /// The elements of `input`, seen as of shape `dims`, with the axes in this order, as a tensor of
 /// shape `result`.
-pub(super) fn permuted(
+pub fn permuted(
     cx: &Context<'_>,
     input: &Tensor,
     dims: &[usize],
@@ -62,12 +82,22 @@ pub(super) fn permuted(
     walk.read(cx, input, result)
 }
 
-fn transpose(_: &mut Setup<'_>) -> Result<Box<dyn Kernel>> {
-    kernel(|cx, inputs| {
-        let (input, dims) = (&inputs[0], inputs[0].shape());
-        let order = permutation(&inputs[1], dims.rank())?;
-        let result: Dims = order.iter().map(|&axis| dims[axis]).collect();
-        Ok(permuted(cx, input, dims, order.into_iter(), &result)?.into())
+fn transposed(cx: &Context<'_>, inputs: &Inputs<'_>) -> Result<Tensor> {
+    let (input, dims) = (&inputs[0], inputs[0].shape());
+    let order = permutation(&inputs[1], dims.rank())?;
+    let result: Dims = order.iter().map(|&axis| dims[axis]).collect();
+    permuted(cx, input, dims, order.into_iter(), &result)
+}
+
+/// The complex conjugate, which for any other type is the tensor itself.
+pub fn conjugated(cx: &Context<'_>, tensor: Tensor) -> Result<Tensor> {
+    if !COMPLEX.contains(&tensor.dtype()) {
+        return Ok(tensor);
+    }
+    let mut output = writable(cx, tensor)?;
+    with_element!(output.dtype(), [Complex32, Complex64], T => {
+        output.values_mut::<T>()?.iter_mut().for_each(|value| value.im = -value.im);
+        Ok(output)
     })
 }
 
@@ -77,18 +107,30 @@ fn keeps_order(input: &[Dim], order: &Tensor) -> Result<bool> {
     Ok(moves.all(|(to, from)| to == from || input[to] == Some(1) && input[from] == Some(1)))
 }
 
+fn reversed(cx: &Context<'_>, input: &Tensor, flips: &dyn Fn(usize) -> bool) -> Result<Outputs> {
+    let (dims, mut walk) = (input.shape(), Walk::default());
+    for (axis, &stride) in strides(dims).iter().enumerate() {
+        match flips(axis) {
+            true => walk.along(stride, dims[axis].saturating_sub(1), dims[axis], -1),
+            false => walk.whole(stride, dims[axis]),
+        }
+    }
+    Ok(walk.read(cx, input, dims)?.into())
+}
+
 fn reverse(_: &mut Setup<'_>) -> Result<Box<dyn Kernel>> {
     kernel(|cx, inputs| {
-        let (input, dims) = (&inputs[0], inputs[0].shape());
-        let reversed = distinct_axes(&vector(&inputs[1], "the axes")?, dims.rank())?;
-        let mut walk = Walk::default();
-        for (axis, &stride) in strides(dims).iter().enumerate() {
-            match reversed.contains(&axis) {
-                true => walk.along(stride, dims[axis].saturating_sub(1), dims[axis], -1),
-                false => walk.whole(stride, dims[axis]),
-            }
-        }
-        Ok(walk.read(cx, input, dims)?.into())
+        let axes = distinct_axes(&vector(&inputs[1], "the axes")?, inputs[0].rank())?;
+        reversed(cx, &inputs[0], &|axis| axes.contains(&axis))
+    })
+}
+
+fn reverse_flagged(_: &mut Setup<'_>) -> Result<Box<dyn Kernel>> {
+    kernel(|cx, inputs| {
+        let ([len], rank) = (inputs[1].dims("dims")?, inputs[0].rank());
+        ensure!(len == rank, "dims has {len} flags for {rank} axes");
+        let flags = inputs[1].values::<Bool>()?;
+        reversed(cx, &inputs[0], &|axis| flags[axis].get())
     })
 }
 
