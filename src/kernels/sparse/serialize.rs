@@ -1,0 +1,210 @@
+//! A sparse tensor as three elements: its indices, its values and its shape.
+//!
+//! Each is either a string that holds a `TensorProto`, or a variant that holds the tensor.
+
+use millrace_exec::{Context, Kernel, Registry, Setup, kernel};
+use millrace_graph::ShapeContext;
+use millrace_kernels_core::array::geometry::one;
+use millrace_kernels_core::array::indices::try_collect;
+use millrace_kernels_core::array::slices::chain;
+use millrace_kernels_core::array::strided::for_each_stretch;
+use millrace_proto::{Message, decode, tensor_from_proto, tensor_to_proto, try_copy};
+use millrace_tensor::{
+    DType, Object, PartialShape, Result, ResultExt, TString, Tensor, bail, ensure, error, to_size,
+    try_vec,
+};
+use prost::{encode_length_delimiter, length_delimiter_len};
+
+use crate::PLAIN;
+use crate::coordinates::{Sparse, part_shapes, rows_mut};
+
+pub(crate) fn register(registry: &mut Registry) {
+    registry
+        .op("SerializeSparse")
+        .shape(|_| one(&[Some(3)]))
+        .kernel(serialize)
+        .types("T", PLAIN);
+    registry
+        .op("SerializeManySparse")
+        .shape(rows_shape)
+        .kernel(serialize_rows)
+        .types("T", PLAIN);
+    for op in ["DeserializeSparse", "DeserializeManySparse"] {
+        registry
+            .op(op)
+            .shape(|_| Ok(part_shapes(None, None)))
+            .kernel(deserialize)
+            .types("dtype", PLAIN);
+    }
+}
+
+/// Strings go in `tensor_content` too: all their lengths, and then all their bytes.
+fn encode(tensor: &Tensor) -> Result<TString> {
+    let mut proto = tensor_to_proto(tensor)?;
+    let strings = std::mem::take(&mut proto.string_val);
+    if !strings.is_empty() {
+        let lens = strings.iter().map(|string| string.len());
+        let mut content = try_vec(
+            lens.clone()
+                .map(|len| length_delimiter_len(len) + len)
+                .sum(),
+        )?;
+        for len in lens {
+            encode_length_delimiter(len, &mut content).map_err(unwritten)?;
+        }
+        (strings.iter()).for_each(|string| content.extend_from_slice(string));
+        proto.tensor_content = content.into();
+    }
+    let mut bytes = try_vec(proto.encoded_len())?;
+    proto.encode(&mut bytes).map_err(unwritten)?;
+    TString::new(&bytes)
+}
+
+fn unwritten(cause: prost::EncodeError) -> millrace_tensor::Error {
+    error!(Internal, "cannot write a tensor: {cause}")
+}
+
+/// Writes one row of a serialized tensor.
+fn store(serialized: &mut Tensor, row: usize, parts: [Tensor; 3]) -> Result<()> {
+    for (at, mut part) in (3 * row..).zip(parts) {
+        if serialized.dtype() == DType::String {
+            serialized.values_mut()?[at] = encode(&part)?;
+            continue;
+        }
+        // The variant may outlive the run, and with it the caller's memory.
+        if part.is_lent() {
+            part.make_unique()?;
+        }
+        serialized.cells_mut()?[at] = Object::new(part);
+    }
+    Ok(())
+}
+
+fn load(serialized: &Tensor, at: usize, dtype: DType) -> Result<Tensor> {
+    let part = match serialized.dtype() {
+        DType::String => {
+            let bytes = try_copy(serialized.values::<TString>()?[at].as_bytes())?;
+            tensor_from_proto(&decode(bytes)?)?
+        }
+        _ => match serialized.cells::<Object>()?[at].get::<Tensor>() {
+            Some(part) => part.clone(),
+            None => bail!(InvalidArgument, "the variant does not hold a tensor"),
+        },
+    };
+    let held = part.dtype();
+    ensure!(held == dtype, "it holds {held} elements, not {dtype}");
+    Ok(part)
+}
+
+fn serialize(setup: &mut Setup<'_>) -> Result<Box<dyn Kernel>> {
+    let dtype = setup.attrs().dtype("out_type")?;
+    kernel(move |cx, inputs| {
+        inputs[0].dims::<2>("the indices")?;
+        inputs[1].dims::<1>("the values")?;
+        inputs[2].dims::<1>("the shape")?;
+        let mut output = cx.alloc(dtype, &[3])?;
+        store(&mut output, 0, [0, 1, 2].map(|part| inputs.take(part)))?;
+        Ok(output.into())
+    })
+}
+
+fn rows_shape(cx: &ShapeContext<'_>) -> Result<Vec<PartialShape>> {
+    let rows = (cx.constant(2)).and_then(|shape| shape.values::<i64>().ok()?.first().copied());
+    one(&[rows.map(to_size).transpose()?, Some(3)])
+}
+
+/// Each position on the first axis becomes a sparse tensor of its own.
+fn serialize_rows(setup: &mut Setup<'_>) -> Result<Box<dyn Kernel>> {
+    let dtype = setup.attrs().dtype("out_type")?;
+    kernel(move |cx, inputs| {
+        let sparse = Sparse::at(inputs, 0)?;
+        let (indices, rank) = (sparse.indices, sparse.last_axis()?);
+        sparse.check_bounds()?;
+        indices.check_ascending()?;
+        let (rows, shape) = (sparse.shape[0] as usize, inputs[2].view(1, &[rank])?);
+        let mut output = cx.alloc(dtype, &[rows, 3])?;
+        let (order, mut first) = (indices.order()?, 0);
+        for row in 0..rows {
+            let rest = order[first..].iter();
+            let len = rest
+                .take_while(|&&entry| indices.get(entry)[0] as usize == row)
+                .count();
+            let inner = indices.select(cx, &order[first..][..len], 1..rank + 1)?;
+            store(
+                &mut output,
+                row,
+                [inner, sparse.values.view(first, &[len])?, shape.clone()],
+            )?;
+            first += len;
+        }
+        Ok(output.into())
+    })
+}
+
+fn deserialize(setup: &mut Setup<'_>) -> Result<Box<dyn Kernel>> {
+    let dtypes = [DType::I64, setup.attrs().dtype("dtype")?, DType::I64];
+    let needs_matrix = setup.op() == "DeserializeManySparse";
+    kernel(move |cx, inputs| {
+        let (serialized, shape) = (&inputs[0], inputs[0].shape());
+        let ([batch @ .., 3], false) = (&**shape, serialized.is_empty()) else {
+            bail!(
+                InvalidArgument,
+                "the shape {shape} is not that of one or more rows of 3"
+            );
+        };
+        if needs_matrix {
+            serialized.dims::<2>("serialized_sparse")?;
+        }
+        let mut rows = try_vec(serialized.len() / 3)?;
+        for first in (0..serialized.len()).step_by(3) {
+            let part = |part: usize| {
+                load(serialized, first + part, dtypes[part])
+                    .within(|| format!("element {} of serialized_sparse", first + part))
+            };
+            rows.push([part(0)?, part(1)?, part(2)?]);
+        }
+        Ok(stack(cx, batch, &rows)?.into())
+    })
+}
+
+/// Joins sparse tensors along new leading axes of these sizes. The other sizes are the greatest.
+fn stack(cx: &Context<'_>, batch: &[usize], rows: &[[Tensor; 3]]) -> Result<[Tensor; 3]> {
+    let mut parts = try_vec(rows.len())?;
+    for row in rows {
+        parts.push(Sparse::new(row.each_ref())?);
+    }
+    if batch.is_empty() {
+        return Ok(rows[0].clone());
+    }
+    let (added, rank) = (batch.len(), batch.len() + parts[0].rank());
+    let mut shape = try_collect(rank, batch.iter().map(|&size| size as i64))?;
+    shape.resize(rank, 0);
+    for part in &parts {
+        part.check_sizes()?;
+        ensure!(
+            added + part.rank() == rank,
+            "sparse tensors of the ranks {} and {} cannot be stacked",
+            rank - added,
+            part.rank()
+        );
+        (shape[added..].iter_mut().zip(part.shape))
+            .for_each(|(most, &size)| *most = size.max(*most));
+    }
+    let total = parts.iter().map(|part| part.indices.count).sum();
+    let mut indices = cx.alloc(DType::I64, &[total, rank])?;
+    let mut free = rows_mut(&mut indices)?;
+    for_each_stretch(batch, 0..parts.len(), |outer, done, count| {
+        for (last, part) in (0..).zip(&parts[done..][..count]) {
+            for (inner, row) in part.indices.iter().zip(&mut free) {
+                (row.iter_mut().zip(outer)).for_each(|(to, &at)| *to = at as i64);
+                row[added - 1] = last;
+                row[added..].copy_from_slice(inner);
+            }
+        }
+        Ok(())
+    })?;
+    drop(free);
+    let mut values = parts.iter().map(|part| part.values);
+    let values = chain(cx, parts[0].values.dtype(), &[total], &mut values)?;
+    Ok([indices, values, cx.tensor(&[rank], &shape)?])
+}
