@@ -43,6 +43,12 @@ mod headers {
             types: &[],
         },
         Header {
+            path: "tensorflow/c/c_api_experimental.h",
+            module: "c_api_experimental/mod.rs",
+            includes: &["tensorflow/c/c_api.h"],
+            types: &[],
+        },
+        Header {
             path: "tensorflow/c/tf_attrtype.h",
             module: "tf_attrtype.rs",
             includes: &[],

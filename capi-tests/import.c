@@ -138,6 +138,8 @@ static void a_failed_import_changes_nothing(TF_Graph *graph, TF_ImportGraphDefOp
 }
 
 static void misuse_gets_a_status(TF_Graph *graph, TF_ImportGraphDefOptions *options) {
+  CHECK(!TF_GraphImportGraphDefWithResultsNoSerialization(graph, definition, options, status));
+  CHECK_STATUS(status, TF_UNIMPLEMENTED, "C++");
   TF_Graph *other = TF_NewGraph();
   TF_ImportGraphDefOptionsAddInputMapping(options, "x", 0, int_constant(other, "two", 2));
   TF_DeleteGraph(other);

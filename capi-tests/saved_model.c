@@ -84,6 +84,20 @@ static void a_uri_and_the_meta_graph(TF_Status *status) {
   free(uri);
 }
 
+static void a_model_in_the_text_format(TF_Status *status) {
+  Model model = load("capi-tests/models/text", status);
+  CHECK_OK(status);
+  TF_Output x = {TF_GraphOperationByName(model.graph, "x"), 0}, y = {TF_GraphOperationByName(model.graph, "y"), 0};
+  TF_Tensor *input = TF_AllocateTensor(TF_INT32, NULL, 0, sizeof(int32_t)), *result;
+  *(int32_t *)TF_TensorData(input) = 6;
+  TF_SessionRun(model.session, NULL, &x, &input, 1, &y, &result, 1, NULL, 0, NULL, status);
+  CHECK_OK(status);
+  CHECK_EQ(*(int32_t *)TF_TensorData(result), -6);
+  TF_DeleteTensor(input);
+  TF_DeleteTensor(result);
+  unload(model);
+}
+
 int main(void) {
   TF_Status *status = TF_NewStatus();
   functions_and_control_flow(status);
@@ -91,6 +105,7 @@ int main(void) {
   tags_choose_the_meta_graph(status);
   the_init_op_gets_the_assets_path(status);
   a_uri_and_the_meta_graph(status);
+  a_model_in_the_text_format(status);
   TF_DeleteStatus(status);
   return 0;
 }

@@ -105,6 +105,19 @@ static void bitcast(TF_Status *status) {
   CHECK_EQ(calls, 1);
 }
 
+static void from_a_message(TF_Status *status) {
+  /* An int32 vector of length 3, whose one value stands for all. */
+  TF_Buffer message = {"\x08\x03\x12\x04\x12\x02\x08\x03\x3a\x01\x07", 11, NULL};
+  TF_Tensor *tensor = TF_AllocateTensor(TF_FLOAT, NULL, 0, sizeof(float));
+  TF_TensorFromProto(&message, tensor, status);
+  CHECK_OK(status);
+  message.length--;
+  TF_TensorFromProto(&message, tensor, status);
+  CHECK_STATUS(status, TF_INVALID_ARGUMENT, "TensorProto");
+  CHECK(TF_TensorType(tensor) == TF_INT32 && TF_Dim(tensor, 0) == 3 && ((int32_t *)TF_TensorData(tensor))[2] == 7);
+  TF_DeleteTensor(tensor);
+}
+
 int main(void) {
   TF_Status *status = TF_NewStatus();
   allocated();
@@ -112,6 +125,7 @@ int main(void) {
   lent();
   reshaped();
   bitcast(status);
+  from_a_message(status);
   TF_DeleteStatus(status);
   return 0;
 }

@@ -15,6 +15,7 @@
 
 pub mod boundary;
 pub mod c_api;
+pub mod c_api_experimental;
 pub mod millrace;
 pub mod tf_attrtype;
 pub mod tf_buffer;

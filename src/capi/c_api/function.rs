@@ -16,7 +16,7 @@ use crate::tf_status::TF_Status;
 
 /// A subgraph with a name, inputs and outputs. Once it is copied to a graph, operations can call it.
 pub struct TF_Function {
-    function: Arc<Function>,
+    pub(crate) function: Arc<Function>,
     name: CString,
 }
 

@@ -70,7 +70,7 @@ impl Nodes {
         let output = |tensor| {
             graph
                 .find_output(name(tensor)?)
-                .map_err(|error| error.with_code(Code::NotFound))
+                .map_err(|error| error.with_code(Code::InvalidArgument))
         };
         let node = |target| {
             let (target, _) = split_output_name(name(target)?);

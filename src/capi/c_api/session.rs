@@ -194,7 +194,7 @@ pub unsafe extern "C" fn TF_ExtendSession(
 }
 
 #[inline]
-pub(super) fn run(
+pub(crate) fn run(
     session: &Session,
     request: Request<'_>,
     options: Option<&TF_Buffer>,
