@@ -1,7 +1,7 @@
 # make                    the libraries, in target/release/lib
 # make install PREFIX=dir the libraries, headers and pkg-config file
 # make demo               classify handwritten digits from C
-# make test               every Rust and C test (test-rust and test-c run one kind)
+# make test               every test (test-rust, test-c and test-examples run one kind)
 # make bench              the C benchmarks, in target/release/benches; they time any libtensorflow.so.2
 # make headers            regenerate include/ (check-headers only compares)
 #
@@ -26,7 +26,7 @@ WARNINGS := -Wall -Wextra -pedantic-errors -Werror
 HEADERS := $(shell find include -name '*.h')
 C_TESTS := $(patsubst %.c,$(OUT)/%,$(wildcard capi-tests/*.c))
 
-.PHONY: all install demo bench test test-rust test-c headers check-headers clean FORCE
+.PHONY: all install demo bench test test-rust test-c test-examples headers check-headers clean FORCE
 .DELETE_ON_ERROR:
 
 all: $(LIBRARY)
@@ -58,6 +58,15 @@ $(OUT)/%: %.c $(HEADERS) $(wildcard capi-tests/*.h) | $(LIBRARY)
 	$(CC) -std=c11 -D_GNU_SOURCE $(WARNINGS) $(CFLAGS) -Iinclude -o $@ $< \
 	  -L$(OUT)/lib -Wl,-rpath,'$$ORIGIN/../lib' $(LDFLAGS) -ltensorflow $(SYSTEM_LIBS)
 
+$(OUT)/%: %.cc $(HEADERS) | $(LIBRARY)
+	@mkdir -p $(@D)
+	$(CXX) -std=c++17 $(WARNINGS) $(CFLAGS) -Iinclude -o $@ $< \
+	  -L$(OUT)/lib -Wl,-rpath,'$$ORIGIN/../lib' $(LDFLAGS) -ltensorflow
+
+$(OUT)/c-examples/go-digits: $(wildcard c-examples/go/*) $(HEADERS) | $(LIBRARY)
+	cd c-examples/go && CGO_ENABLED=1 CGO_CFLAGS="-I$(CURDIR)/include" GOCACHE="$(abspath $(OUT))/go-cache" \
+	  CGO_LDFLAGS="-L$(abspath $(OUT))/lib -Wl,-rpath,$(abspath $(OUT))/lib" go build -buildvcs=false -o "$(abspath $@)"
+
 # The benchmarks load a library when they run, so they are built without one.
 bench: $(patsubst %.c,$(OUT)/%,$(wildcard benches/*.c))
 
@@ -69,13 +78,24 @@ demo: $(OUT)/c-examples/digits
 	@$< c-examples/digits-model c-examples/digits.txt
 
 test: test-rust
-	@$(MAKE) --no-print-directory test-c
+	@$(MAKE) --no-print-directory test-c test-examples
 
 test-rust:
 	$(CARGO) test --workspace
 
 test-c: $(C_TESTS)
 	@capi-tests/run $^
+
+# Each example checks its own answers.
+HAS_GO := $(shell command -v go)
+test-examples: $(addprefix $(OUT)/c-examples/,eager line_fit $(if $(HAS_GO),go-digits))
+	$(OUT)/c-examples/eager
+	$(OUT)/c-examples/line_fit
+ifneq ($(HAS_GO),)
+	$(OUT)/c-examples/go-digits c-examples/digits-model c-examples/digits.txt
+else
+	@echo "Go is not installed, so the Go example was not run."
+endif
 
 # Generates the headers in a temporary folder, "$$new", for the command that follows.
 WITH_NEW_HEADERS = new=$$(mktemp -d) && trap 'rm -rf "$$new"' EXIT && \

@@ -1,0 +1,3 @@
+module millrace/examples/digits
+
+go 1.19
