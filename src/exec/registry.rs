@@ -37,6 +37,7 @@ pub(crate) struct Definition {
     pub(crate) callee: Option<&'static str>,
     pub(crate) bodies: &'static [&'static str],
     pub(crate) only_reads: bool,
+    pub(crate) reads_files: bool,
     pub(crate) constraints: Vec<(&'static str, &'static [DType])>,
 }
 
@@ -149,6 +150,13 @@ impl OpEntry<'_> {
     pub fn only_reads(&mut self) -> &mut Self {
         self.definition.only_reads = true;
         self
+    }
+
+    /// Declares that the outputs depend on files, so that the op is never folded, although its
+    /// signature calls it stateless.
+    pub fn reads_files(&mut self) -> &mut Self {
+        self.definition.reads_files = true;
+        self.only_reads()
     }
 
     /// Declares that the op does nothing but call the function in this attribute, so that it can

@@ -119,6 +119,15 @@ impl RunControl {
         self.profile.as_ref()
     }
 
+    /// The control of a part of the run that another thread drives. It is not profiled.
+    pub(crate) fn branch(&self) -> Self {
+        Self {
+            deadline: self.deadline,
+            profile: None,
+            rendezvous: self.rendezvous().clone().into(),
+        }
+    }
+
     pub(crate) fn deadline(&self) -> Option<Instant> {
         self.deadline
     }

@@ -13,7 +13,7 @@ use crate::io_error;
 /// A regular file, open for reading at any offset from any thread.
 #[derive(Debug)]
 pub struct File {
-    file: fs::File,
+    pub(crate) file: fs::File,
     name: String,
     size: u64,
 }
@@ -113,7 +113,7 @@ pub fn join(folder: impl AsRef<[u8]>, child: impl AsRef<[u8]>) -> Vec<u8> {
 }
 
 /// The place on this machine that a name stands for.
-fn local_path(name: &[u8]) -> Result<&Path> {
+pub(crate) fn local_path(name: &[u8]) -> Result<&Path> {
     let in_scheme = |byte: &&u8| byte.is_ascii_alphanumeric() || **byte == b'.';
     let (scheme, rest) = name.split_at(name.iter().take_while(in_scheme).count());
     let path = match rest.strip_prefix(b"://") {

@@ -8,9 +8,10 @@ use std::sync::Arc;
 use millrace_compute::ThreadPool;
 use millrace_graph::FunctionRef;
 use millrace_tensor::{DType, Element, Recycler, Result, Tensor, bail};
+use parking_lot::Mutex;
 
 use crate::callable::Specialized;
-use crate::{Rendezvous, Resources, RunControl, Runtime};
+use crate::{Callable, Rendezvous, Resources, RunControl, Runtime};
 
 /// How deep functions may call themselves. Each level takes native stack, and callers' threads
 /// may have little.
@@ -136,11 +137,21 @@ impl<'a> Context<'a> {
 
     /// Runs a function of the library, planning it on first use.
     pub fn call(&self, function: &FunctionRef, arguments: Vec<Tensor>) -> Result<Vec<Tensor>> {
+        let callable = self.function(function)?;
+        self.call_planned(&callable, arguments)
+    }
+
+    /// A function of the library, to keep. It can be called even after the library has lost it.
+    pub fn function(&self, function: &FunctionRef) -> Result<Arc<Callable>> {
+        self.runtime.function(function)
+    }
+
+    /// Runs what [`Context::function`] gave.
+    pub fn call_planned(&self, function: &Callable, arguments: Vec<Tensor>) -> Result<Vec<Tensor>> {
         if self.call_depth == MAX_CALL_DEPTH {
-            let name = &function.name;
             bail!(
                 ResourceExhausted,
-                "calls of {name} nest deeper than {MAX_CALL_DEPTH} levels"
+                "calls of functions nest deeper than {MAX_CALL_DEPTH} levels"
             );
         }
         self.check_cancelled()?;
@@ -148,7 +159,31 @@ impl<'a> Context<'a> {
             call_depth: self.call_depth + 1,
             ..*self
         };
-        self.runtime.function(function)?.call(&inner, arguments)
+        function.call(&inner, arguments)
+    }
+
+    /// Calls a function once for each list of arguments, with the calls shared among the pool.
+    pub fn call_each(
+        &self,
+        function: &Callable,
+        arguments: Vec<Vec<Tensor>>,
+    ) -> Vec<Result<Vec<Tensor>>> {
+        let (runtime, call_depth) = (self.runtime, self.call_depth);
+        let calls: Vec<_> = arguments.into_iter().map(Ok).map(Mutex::new).collect();
+        let lanes: Vec<_> = (0..self.pool().threads())
+            .map(|_| Mutex::new((self.control.branch(), Workspace::default())))
+            .collect();
+        self.pool().run(calls.len(), |index, lane| {
+            let (mut call, lane) = (calls[index].lock(), lanes[lane].lock());
+            let cx = Context {
+                call_depth,
+                ..Context::new(runtime, &lane.0, &lane.1)
+            };
+            if let Ok(arguments) = &mut *call {
+                *call = cx.call_planned(function, std::mem::take(arguments));
+            }
+        });
+        calls.into_iter().map(Mutex::into_inner).collect()
     }
 }
 

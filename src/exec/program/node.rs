@@ -121,7 +121,7 @@ impl Node {
             attrs,
             ..Self::new(name, Op::Named(signature, definition.cloned()), [], [])
         };
-        if is_stateful {
+        if is_stateful || definition.is_some_and(|definition| definition.reads_files) {
             node.set_stateful();
         }
         node

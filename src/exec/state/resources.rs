@@ -63,17 +63,16 @@ impl Resources {
         name: &str,
         create: impl FnOnce() -> T,
     ) -> Handle {
-        let container = if container.is_empty() {
-            "localhost"
-        } else {
-            container
-        };
-        let key = (TypeId::of::<T>(), container.to_owned(), name.to_owned());
         self.named
             .lock()
-            .entry(key)
+            .entry(key::<T>(container, name))
             .or_insert_with(|| Handle::anonymous(name, create()))
             .clone()
+    }
+
+    /// The handle of a resource that has been created.
+    pub fn find<T: Any>(&self, container: &str, name: &str) -> Option<Handle> {
+        self.named.lock().get(&key::<T>(container, name)).cloned()
     }
 
     /// A variable without a value, for [`Resources::handle`] or [`Handle::anonymous`].
@@ -85,4 +84,13 @@ impl Resources {
     pub(crate) fn thaw_count(&self) -> u64 {
         self.thaws.load(Ordering::Acquire)
     }
+}
+
+fn key<T: Any>(container: &str, name: &str) -> (TypeId, String, String) {
+    let container = if container.is_empty() {
+        "localhost"
+    } else {
+        container
+    };
+    (TypeId::of::<T>(), container.to_owned(), name.to_owned())
 }

@@ -4,7 +4,6 @@
 //! the shards `PREFIX.data-00000-of-00002` and so on hold the elements. A variable saved in slices
 //! has an entry that lists them, and one more entry for each.
 
-mod checksum;
 mod contents;
 mod slice;
 mod table;
@@ -22,6 +21,7 @@ pub use self::slice::SliceSpec;
 use self::slice::{Region, Slice};
 use self::table::Table;
 use crate::File;
+use crate::checksum;
 
 /// The version of the format that this reader understands.
 const VERSION: i32 = 1;

@@ -4,25 +4,25 @@ use millrace_tensor::{Result, bail};
 
 /// A running checksum.
 #[derive(Default)]
-pub(super) struct Checksum(u32);
+pub(crate) struct Checksum(u32);
 
 impl Checksum {
-    pub(super) fn of(bytes: &[u8]) -> Self {
+    pub(crate) fn of(bytes: &[u8]) -> Self {
         let mut checksum = Self::default();
         checksum.add(bytes);
         checksum
     }
 
-    pub(super) fn add(&mut self, bytes: &[u8]) {
+    pub(crate) fn add(&mut self, bytes: &[u8]) {
         self.0 = crc32c::crc32c_append(self.0, bytes);
     }
 
     /// The stored form, scrambled so that data which holds checksums can be checksummed well.
-    pub(super) fn masked(&self) -> u32 {
+    pub(crate) fn masked(&self) -> u32 {
         self.0.rotate_right(15).wrapping_add(0xa282_ead8)
     }
 
-    pub(super) fn verify(&self, stored: u32) -> Result<()> {
+    pub(crate) fn verify(&self, stored: u32) -> Result<()> {
         let computed = self.masked();
         if computed != stored {
             bail!(

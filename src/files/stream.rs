@@ -1,0 +1,130 @@
+//! Reading a file from start to end, and unpacking it on the way.
+
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
+
+use flate2::bufread::{MultiGzDecoder, ZlibDecoder};
+use millrace_tensor::{Error, Result, bail, error};
+
+use crate::{File, io_error};
+
+const BUFFER_BYTES: usize = 1 << 16;
+
+/// How a whole file is packed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Compression {
+    None,
+    Zlib,
+    Gzip,
+}
+
+impl Compression {
+    /// Reads a `compression_type` operand.
+    pub fn from_name(name: &[u8]) -> Result<Self> {
+        Ok(match name {
+            b"" => Self::None,
+            b"ZLIB" => Self::Zlib,
+            b"GZIP" => Self::Gzip,
+            _ => bail!(
+                InvalidArgument,
+                "Unsupported compression_type '{}': it must be GZIP, ZLIB or empty",
+                name.escape_ascii()
+            ),
+        })
+    }
+}
+
+/// The unpacked bytes of a file, in order.
+pub struct Stream {
+    reader: BufReader<Box<dyn Read + Send>>,
+    name: String,
+    position: u64,
+}
+
+impl Stream {
+    /// Opens a file at an offset into its unpacked bytes, which may be past their end.
+    pub fn open(name: &[u8], compression: Compression, offset: u64) -> Result<Self> {
+        let file = File::open(name)?;
+        let (name, size, mut file) = (file.name().to_owned(), file.size(), file.file);
+        let mut position = 0;
+        let reader: Box<dyn Read + Send> = match compression {
+            Compression::Zlib if size > 0 => Box::new(ZlibDecoder::new(BufReader::new(file))),
+            Compression::Gzip if size > 0 => Box::new(MultiGzDecoder::new(BufReader::new(file))),
+            _ => {
+                let sought = file.seek(SeekFrom::Start(offset.min(size)));
+                position = sought.map_err(|error| io_error(&name, &error))?;
+                Box::new(file)
+            }
+        };
+        let mut stream = Self {
+            reader: BufReader::with_capacity(BUFFER_BYTES, reader),
+            name,
+            position,
+        };
+        stream.pass(offset - position, None)?;
+        Ok(stream)
+    }
+
+    /// The file's name, for messages.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The offset of the next byte.
+    pub fn position(&self) -> u64 {
+        self.position
+    }
+
+    /// Appends the next `len` bytes to `bytes`, or as many as there are. Memory is taken as they
+    /// arrive, so `len` need not be trusted.
+    pub fn read(&mut self, len: u64, bytes: &mut Vec<u8>) -> Result<()> {
+        self.pass(len, Some(bytes))
+    }
+
+    /// Replaces `line` with the next line, without its end or any carriage return. It gives
+    /// `false` after the last.
+    pub fn read_line(&mut self, line: &mut Vec<u8>) -> Result<bool> {
+        line.clear();
+        loop {
+            let available = self.fill()?;
+            let end = available.iter().position(|&byte| byte == b'\n');
+            let len = end.map_or(available.len(), |end| end + 1);
+            self.read(len as u64, line)?;
+            if end.is_some() || len == 0 {
+                line.retain(|byte| !b"\r\n".contains(byte));
+                return Ok(end.is_some() || !line.is_empty());
+            }
+        }
+    }
+
+    fn pass(&mut self, mut len: u64, mut kept: Option<&mut Vec<u8>>) -> Result<()> {
+        while len > 0 {
+            let count = len.min(self.fill()?.len() as u64) as usize;
+            if count == 0 {
+                break;
+            }
+            if let Some(kept) = &mut kept {
+                if kept.try_reserve(count).is_err() {
+                    bail!(ResourceExhausted, "out of memory reading {}", self.name);
+                }
+                kept.extend_from_slice(&self.reader.buffer()[..count]);
+            }
+            self.reader.consume(count);
+            self.position += count as u64;
+            len -= count as u64;
+        }
+        Ok(())
+    }
+
+    fn fill(&mut self) -> Result<&[u8]> {
+        (self.reader.fill_buf()).map_err(|error| read_error(&self.name, &error))
+    }
+}
+
+/// An error that is not the system's comes from unpacking.
+fn read_error(name: &str, error: &io::Error) -> Error {
+    match error.raw_os_error() {
+        Some(_) => io_error(name, error),
+        None => error!(DataLoss, "{name} cannot be unpacked: {error}"),
+    }
+}
