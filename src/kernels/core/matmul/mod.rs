@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use millrace_compute::Epilogue;
 use millrace_compute::matmul::Right;
-use millrace_exec::{Context, Inputs, Kernel, Operation, Outputs, Registry, Setup};
+use millrace_exec::{Context, Inputs, Kernel, Operation, Outputs, Registry, Setup, kernel};
 use millrace_graph::Attrs;
 use millrace_tensor::DType::{self, *};
 use millrace_tensor::{Result, Shape, Tensor, ensure};
@@ -41,6 +41,29 @@ pub(crate) fn register(registry: &mut Registry) {
     product!("BatchMatMul", "T");
     product!("BatchMatMulV2", "T");
     product!("BatchMatMulV3", "Tout");
+    // Its attributes about sparsity are only hints.
+    registry
+        .op("SparseMatMul")
+        .types("Ta", &[BF16, F32])
+        .types("Tb", &[BF16, F32])
+        .shape(|cx| {
+            let op = MatMul::new("MatMul", cx.attrs())?;
+            Ok(vec![op.shape(cx.shape(0), cx.shape(1))?])
+        })
+        .kernel(mixed_floats);
+}
+
+/// An `f32` product whose operands may be `bfloat16`.
+fn mixed_floats(setup: &mut Setup<'_>) -> Result<Box<dyn Kernel>> {
+    let op = MatMul::new("MatMul", setup.attrs())?;
+    if [setup.dtype(0), setup.dtype(1)] == [F32; 2] {
+        return op.prepare(setup);
+    }
+    kernel(move |cx, inputs| {
+        let (left, right) = (widen(cx, &inputs[0])?, widen(cx, &inputs[1])?);
+        let sizes = Sizes::new(&op, left.shape(), right.shape())?;
+        Ok(multiply_tensors(cx, &sizes, &left, &right)?.into())
+    })
 }
 
 /// What may come before the last two axes of the operands.
