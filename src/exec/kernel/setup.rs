@@ -33,6 +33,12 @@ impl<'a> Setup<'a> {
         self.node.name()
     }
 
+    /// What tells a stateful node from others of its name, in other functions and in other calls
+    /// of its own. It is the same in every plan, and empty outside functions.
+    pub fn scope(&self) -> &'a str {
+        self.node.scope.as_deref().unwrap_or_default()
+    }
+
     /// The node's op, for a `prepare` function that serves several.
     pub fn op(&self) -> &'a str {
         self.node.op()

@@ -36,6 +36,8 @@ pub(crate) struct Lowering<'a> {
     instances: FxHashMap<FunctionRef, Rc<Instance>>,
     /// The functions being lowered, outermost first.
     active: Vec<Arc<str>>,
+    /// The nodes that run those functions.
+    callers: Vec<Arc<str>>,
     node_count: usize,
 }
 
@@ -46,6 +48,7 @@ impl<'a> Lowering<'a> {
             library,
             instances: <_>::default(),
             active: Vec::new(),
+            callers: Vec::new(),
             node_count: 0,
         }
     }
@@ -285,7 +288,9 @@ impl<'a> Lowering<'a> {
         if program.is_dataflow || instance.is_dataflow || !self.can_enter(&callee) {
             return Ok(None);
         }
+        self.callers.push(source.name().clone());
         let results = self.inline(program, &callee, &instance, inputs)?;
+        self.callers.pop();
         let returned = results.iter().map(|&result| program.dtype(result));
         check_types(
             &callee,
@@ -323,12 +328,17 @@ impl<'a> Lowering<'a> {
         if node.on_references {
             node.set_stateful();
         }
+        if node.is_stateful && !self.active.is_empty() {
+            node.scope = Some([&*self.callers, &*self.active].concat().join(" ").into());
+        }
         for &attr in node
             .definition()
             .map_or(&[][..], |definition| definition.bodies)
         {
             for function in source.attrs().require(attr)?.function_refs() {
+                self.callers.push(source.name().clone());
                 let body = self.function(function)?;
+                self.callers.pop();
                 node.is_stateful |= body.nodes().any(|(_, inner)| inner.is_stateful);
                 node.must_run |= body.nodes().any(|(_, inner)| inner.must_run);
                 node.bodies.push(body);

@@ -69,6 +69,8 @@ pub(crate) enum Op {
 #[derive(Clone)]
 pub struct Node {
     pub(crate) name: Arc<str>,
+    /// The calls and functions around it, if it is stateful and came from a function.
+    pub(crate) scope: Option<Arc<str>>,
     /// The names of the nodes that were fused into this one, in order.
     pub(crate) absorbed: Vec<Arc<str>>,
     pub(crate) op: Op,
@@ -95,6 +97,7 @@ impl Node {
     ) -> Self {
         Self {
             name,
+            scope: None,
             absorbed: Vec::new(),
             op,
             attrs: Attrs::default(),
