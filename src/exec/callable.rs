@@ -95,7 +95,7 @@ impl Callable {
         )
     }
 
-    fn new(runtime: &Runtime, mut source: Program) -> Result<Self> {
+    pub(crate) fn new(runtime: &Runtime, mut source: Program) -> Result<Self> {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         if runtime.optimizes() && !source.is_dataflow() {
             let _mode = FlushDenormals::new();

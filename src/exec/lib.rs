@@ -7,22 +7,29 @@
 #![forbid(unsafe_code)]
 
 mod callable;
+mod device;
 mod evaluator;
 mod kernel;
 mod kernel_list;
+mod lanes;
 pub mod log;
 mod passes;
 mod plan;
+mod prepared_op;
 mod profile;
 mod program;
 mod registry;
 mod runtime;
 mod state;
+mod trace;
 
 pub use callable::Callable;
+pub use device::{Device, DeviceSpec, LOCAL_TASK};
 pub use kernel::{Context, Inputs, Kernel, Operation, Outputs, Scratch, Setup, Workspace, kernel};
+pub use lanes::Lanes;
 pub use passes::{Editor, Rewrite, Rule, Sweep};
 pub use plan::Plan;
+pub use prepared_op::PreparedOp;
 pub use profile::{Profile, StepRecord};
 pub use program::{Fact, Node, NodeId, Program, Value};
 pub use registry::{Flow, OpEntry, Prepare, Registry};

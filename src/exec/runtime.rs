@@ -1,7 +1,10 @@
 //! What the runs of one session or eager context share, and what belongs to a single run.
 
 use std::cell::OnceCell;
+use std::env;
+use std::num::NonZero;
 use std::sync::Arc;
+use std::task::Waker;
 use std::time::{Duration, Instant};
 
 use millrace_compute::ThreadPool;
@@ -19,6 +22,20 @@ pub struct RuntimeOptions {
     pub threads: usize,
     /// Whether to fold, freeze and fuse. Without it every node runs as written.
     pub optimize: bool,
+}
+
+impl RuntimeOptions {
+    /// The options for a `ConfigProto`'s intra-op thread count, with what that leaves open taken
+    /// from `TF_NUM_INTRAOP_THREADS`, `MILLRACE_OPTIMIZE` and the machine.
+    pub fn from_environment(intra_op_threads: i32) -> Self {
+        let threads = (usize::try_from(intra_op_threads).ok())
+            .and_then(NonZero::new)
+            .or_else(|| env::var("TF_NUM_INTRAOP_THREADS").ok()?.parse().ok())
+            .or_else(|| std::thread::available_parallelism().ok())
+            .map_or(1, NonZero::get);
+        let optimize = env::var_os("MILLRACE_OPTIMIZE").is_none_or(|value| value != "0");
+        Self { threads, optimize }
+    }
 }
 
 /// Kernels, threads, resources and functions.
@@ -74,16 +91,29 @@ impl Runtime {
         self.optimize
     }
 
-    /// Takes over a graph's functions. A graph only ever gains them, so earlier plans stay right.
-    pub(crate) fn use_library(&self, library: &FunctionLibrary) {
+    /// The functions, as they are now.
+    pub fn library(&self) -> FunctionLibrary {
+        self.library.read_recursive().clone()
+    }
+
+    /// Takes over a library that has only gained functions, so that earlier plans stay right.
+    pub fn use_library(&self, library: &FunctionLibrary) {
         *self.library.write() = library.clone();
+    }
+
+    /// Takes over any library, and forgets the plans of the functions that kernels have called.
+    pub fn replace_library(&self, library: FunctionLibrary) {
+        let mut current = self.library.write();
+        *current = library;
+        self.called.write().clear();
     }
 
     pub(crate) fn function(&self, function: &FunctionRef) -> Result<Arc<Callable>> {
         if let Some(callable) = self.called.read().get(function) {
             return Ok(callable.clone());
         }
-        let library = self.library.read().clone();
+        // Held to the end, so that a plan of a replaced function cannot be stored.
+        let library = self.library.read_recursive();
         let callable = Arc::new(Callable::from_function(self, &library, function)?);
         Ok(self
             .called
@@ -98,6 +128,7 @@ impl Runtime {
 #[derive(Default)]
 pub struct RunControl {
     deadline: Option<Instant>,
+    cancellation: Option<Arc<Cancellation>>,
     profile: Option<Profile>,
     rendezvous: OnceCell<Arc<Rendezvous>>,
 }
@@ -106,6 +137,16 @@ impl RunControl {
     /// Fails the run if it is still looping or waiting when this time has passed.
     pub fn set_timeout(&mut self, timeout: Duration) {
         self.deadline = Instant::now().checked_add(timeout);
+    }
+
+    /// Fails the run if it is still looping or waiting when this switch is thrown.
+    pub fn set_cancellation(&mut self, cancellation: Arc<Cancellation>) {
+        self.cancellation = Some(cancellation);
+    }
+
+    /// Lets the run exchange tensors with the other runs that are given this rendezvous.
+    pub fn set_rendezvous(&mut self, rendezvous: Arc<Rendezvous>) {
+        self.rendezvous = rendezvous.into();
     }
 
     /// Records every step of the run.
@@ -123,8 +164,17 @@ impl RunControl {
     pub(crate) fn branch(&self) -> Self {
         Self {
             deadline: self.deadline,
+            cancellation: self.cancellation.clone(),
             profile: None,
             rendezvous: self.rendezvous().clone().into(),
+        }
+    }
+
+    /// Like [`Cancellation::interruptible`], for the run's own switch if it has one.
+    pub(crate) fn interruptible(&self, waker: &Waker, sleep: impl FnOnce()) {
+        match &self.cancellation {
+            Some(cancellation) => cancellation.interruptible(waker, sleep),
+            None => sleep(),
         }
     }
 
@@ -145,6 +195,6 @@ impl RunControl {
         {
             bail!(DeadlineExceeded, "the run did not end within its timeout");
         }
-        Ok(())
+        (self.cancellation.as_deref()).map_or(Ok(()), Cancellation::check)
     }
 }

@@ -6,6 +6,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         "api_def.proto",
         "bundle.proto",
         "config.proto",
+        "eager.proto",
         "graph.proto",
         "op.proto",
         "saved_model.proto",

@@ -1,7 +1,5 @@
 //! How a session is configured, by its caller and by the environment.
 
-use std::env;
-use std::num::NonZero;
 use std::time::Duration;
 
 use millrace_exec::RuntimeOptions;
@@ -35,16 +33,10 @@ impl SessionOptions {
     /// so only the intra-op count makes threads.
     pub(crate) fn runtime(&self) -> Result<RuntimeOptions> {
         self.check_target()?;
-        let threads = (usize::try_from(self.config.intra_op_parallelism_threads).ok())
-            .and_then(NonZero::new)
-            .or_else(|| env::var("TF_NUM_INTRAOP_THREADS").ok()?.parse().ok())
-            .or_else(|| std::thread::available_parallelism().ok())
-            .map_or(1, NonZero::get);
-        let switched_off = || env::var_os("MILLRACE_OPTIMIZE").is_some_and(|value| value == "0");
-        Ok(RuntimeOptions {
-            threads,
-            optimize: self.optimize.unwrap_or_else(|| !switched_off()),
-        })
+        let mut options =
+            RuntimeOptions::from_environment(self.config.intra_op_parallelism_threads);
+        options.optimize = self.optimize.unwrap_or(options.optimize);
+        Ok(options)
     }
 }
 

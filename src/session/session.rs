@@ -3,21 +3,17 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use millrace_exec::{Callable, Registry, RunControl, Runtime, Workspace};
+use millrace_exec::{Callable, Device, Lanes, Registry, RunControl, Runtime, Workspace};
 use millrace_graph::{Graph, NodeId, Output};
-use millrace_proto::{RunMetadata, RunOptions};
+use millrace_proto::{RunMetadata, RunOptions, StepStats};
 use millrace_tensor::{DType, Result, Tensor, ensure};
 use parking_lot::RwLock;
 use rustc_hash::FxHashMap;
 
-use crate::lanes::Lanes;
 use crate::options::timeout;
 use crate::partial::PartialRuns;
 use crate::seen::Seen;
-use crate::{SessionOptions, reset, trace};
-
-/// The name of the device that runs everything.
-pub const CPU_DEVICE: &str = "/job:localhost/replica:0/task:0/device:CPU:0";
+use crate::{SessionOptions, reset};
 
 /// The most sets of feeds, fetches and targets that stay planned.
 const MOST_SIGNATURES: usize = 1024;
@@ -73,6 +69,7 @@ struct Lane {
 pub struct Session {
     pub(crate) graph: Arc<RwLock<Graph>>,
     pub(crate) runtime: Arc<Runtime>,
+    devices: Vec<&'static Device>,
     seen: Seen,
     pub(crate) partial_runs: PartialRuns,
     timeout: Option<Duration>,
@@ -94,6 +91,7 @@ impl Session {
         Ok(Self {
             graph,
             runtime,
+            devices: Device::configured(&options.config)?,
             seen,
             partial_runs: PartialRuns::default(),
             timeout: timeout(options.config.operation_timeout_in_ms),
@@ -106,6 +104,11 @@ impl Session {
     /// The graph.
     pub fn graph(&self) -> &Arc<RwLock<Graph>> {
         &self.graph
+    }
+
+    /// The logical CPUs. They share the threads and the memory, so it does not matter where a node is.
+    pub fn devices(&self) -> &[&'static Device] {
+        &self.devices
     }
 
     /// Runs with TensorFlow's options, and hands `fetched` each result with its index, but only
@@ -124,7 +127,8 @@ impl Session {
         }
         self.run_controlled(request, &control, fetched)?;
         if let Some((metadata, profile)) = metadata.zip(control.profile()) {
-            metadata.step_stats = Some(trace::step_stats(profile));
+            let dev_stats = vec![profile.device_stats(Device::host())];
+            metadata.step_stats = Some(StepStats { dev_stats });
         }
         Ok(())
     }

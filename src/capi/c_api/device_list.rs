@@ -1,34 +1,27 @@
 //! Lists of devices.
 
-use std::ffi::{CString, c_char, c_int};
+use std::ffi::{c_char, c_int};
 use std::hash::{BuildHasher, RandomState};
 
-use millrace_session::CPU_DEVICE;
+use millrace_exec::Device;
 use millrace_tensor::{Result, error};
 use once_cell::sync::Lazy;
 
 use super::session::TF_Session;
-use crate::boundary::{delete, guard, required, shared, to_c_string};
+use crate::boundary::{delete, guard, required, shared};
 use crate::tf_status::TF_Status;
 
 /// The memory that TensorFlow reports for a CPU. It limits nothing.
 const NOMINAL_CPU_MEMORY: i64 = 256 << 20;
 
 /// Descriptions of devices.
-pub struct TF_DeviceList(Vec<Device>);
+pub struct TF_DeviceList(pub(crate) Vec<&'static Device>);
 
-struct Device {
-    name: CString,
-    kind: CString,
-    memory: i64,
-    incarnation: u64,
-}
-
-fn device(list: Option<&TF_DeviceList>, index: c_int) -> Result<&Device> {
+fn device(list: Option<&TF_DeviceList>, index: c_int) -> Result<&'static Device> {
     let devices = &required(list, "list")?.0;
     let device = usize::try_from(index)
         .ok()
-        .and_then(|index| devices.get(index));
+        .and_then(|index| devices.get(index).copied());
     device.ok_or_else(|| {
         error!(
             InvalidArgument,
@@ -38,22 +31,17 @@ fn device(list: Option<&TF_DeviceList>, index: c_int) -> Result<&Device> {
     })
 }
 
-/// The devices that a session runs on: one CPU. Free the list with `TF_DeleteDeviceList`.
+/// A session's devices: as many CPUs as its configuration's `device_count` asks for, by default one. Free
+/// the list with `TF_DeleteDeviceList`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn TF_SessionListDevices(
     session: *mut TF_Session,
     status: Option<&mut TF_Status>,
 ) -> Option<Box<TF_DeviceList>> {
-    static INCARNATION: Lazy<u64> = Lazy::new(|| RandomState::new().hash_one(CPU_DEVICE).max(1));
     guard(status, || {
         // SAFETY: the caller passes a session or NULL.
-        unsafe { shared(session, "session") }?;
-        Ok(Box::new(TF_DeviceList(vec![Device {
-            name: to_c_string(CPU_DEVICE),
-            kind: c"CPU".into(),
-            memory: NOMINAL_CPU_MEMORY,
-            incarnation: *INCARNATION,
-        }])))
+        let session = &unsafe { shared(session, "session") }?.session;
+        Ok(Box::new(TF_DeviceList(session.devices().to_vec())))
     })
 }
 
@@ -76,7 +64,7 @@ pub extern "C" fn TF_DeviceListName(
     index: c_int,
     status: Option<&mut TF_Status>,
 ) -> *const c_char {
-    guard(status, || Ok(device(list, index)?.name.as_ptr())).unwrap_or_default()
+    guard(status, || Ok(device(list, index)?.name().as_ptr())).unwrap_or_default()
 }
 
 /// A device's type, such as "CPU", which belongs to the list; NULL if there is no such device.
@@ -86,7 +74,7 @@ pub extern "C" fn TF_DeviceListType(
     index: c_int,
     status: Option<&mut TF_Status>,
 ) -> *const c_char {
-    guard(status, || Ok(device(list, index)?.kind.as_ptr())).unwrap_or_default()
+    guard(status, || Ok(device(list, index)?.kind().as_ptr())).unwrap_or_default()
 }
 
 /// A device's memory in bytes, which for a CPU is nominal; -1 if there is no such device.
@@ -96,7 +84,7 @@ pub extern "C" fn TF_DeviceListMemoryBytes(
     index: c_int,
     status: Option<&mut TF_Status>,
 ) -> i64 {
-    guard(status, || Ok(device(list, index)?.memory)).unwrap_or(-1)
+    guard(status, || device(list, index).map(|_| NOMINAL_CPU_MEMORY)).unwrap_or(-1)
 }
 
 /// A random number that tells this process's device from another of its name; 0 if there is no such
@@ -107,5 +95,9 @@ pub extern "C" fn TF_DeviceListIncarnation(
     index: c_int,
     status: Option<&mut TF_Status>,
 ) -> u64 {
-    guard(status, || Ok(device(list, index)?.incarnation)).unwrap_or(0)
+    static PROCESS: Lazy<RandomState> = Lazy::new(RandomState::new);
+    guard(status, || {
+        Ok(PROCESS.hash_one(device(list, index)?.name()).max(1))
+    })
+    .unwrap_or(0)
 }

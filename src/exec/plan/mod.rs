@@ -1,12 +1,14 @@
 //! Programs with their kernels prepared, ready to run.
 
 mod dataflow;
+mod direct;
 mod flat;
 mod step;
 
 use std::collections::BTreeMap;
 
 use dataflow::Dataflow;
+pub(crate) use direct::Direct;
 use flat::Flat;
 use millrace_tensor::{DType, Result, Tensor, bail, ensure};
 pub(crate) use step::evaluate;

@@ -54,9 +54,8 @@ impl<Id> Waiting<Id> {
                     return Ok(Some((self.steps.remove(index).0, outputs)));
                 }
             }
-            cx.runtime
-                .cancellation()
-                .interruptible(&waker, || self.sleep(cx));
+            let sleep = || cx.control.interruptible(&waker, || self.sleep(cx));
+            cx.runtime.cancellation().interruptible(&waker, sleep);
             cx.check_cancelled()?;
         }
         Ok(None)

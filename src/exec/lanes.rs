@@ -17,15 +17,30 @@ thread_local! {
 struct Lane<T>(Mutex<Option<Box<T>>>);
 
 /// Values of `T`, made on demand and lent to one thread at a time.
-pub(crate) struct Lanes<T>(Box<[Lane<T>]>);
+pub struct Lanes<T>(Box<[Lane<T>]>);
+
+impl<T: Default> Default for Lanes<T> {
+    fn default() -> Self {
+        Self::new()
+    }
+}
 
 impl<T: Default> Lanes<T> {
-    pub(crate) fn new() -> Self {
+    /// Lanes without values yet.
+    pub fn new() -> Self {
         Self((0..LANES).map(|_| Lane::default()).collect())
     }
 
+    /// Drops the values that no thread is using.
+    pub fn clear_idle(&self) {
+        for lane in &self.0 {
+            drop(lane.0.try_lock().and_then(|mut value| value.take()));
+        }
+    }
+
+    /// Lends a value to `work`, usually the one that this thread had last.
     #[inline]
-    pub(crate) fn with<R>(&self, work: impl FnOnce(&mut T) -> R) -> R {
+    pub fn with<R>(&self, work: impl FnOnce(&mut T) -> R) -> R {
         let free = std::iter::once(USUAL_LANE.get())
             .chain(0..LANES)
             .find_map(|index| Some((index, self.0[index].0.try_lock()?)));

@@ -2,28 +2,27 @@
 
 use std::time::{Duration, UNIX_EPOCH};
 
-use millrace_exec::{Profile, StepRecord};
-use millrace_proto::{DeviceStepStats, NodeExecStats, StepStats};
+use millrace_proto::{DeviceStepStats, NodeExecStats};
 
-use crate::CPU_DEVICE;
+use crate::{Device, Profile, StepRecord};
 
-pub(crate) fn step_stats(profile: &Profile) -> StepStats {
-    let origin = profile
-        .started_at()
-        .duration_since(UNIX_EPOCH)
-        .unwrap_or_default();
-    let node_stats = profile
-        .records()
-        .iter()
-        .map(|step| node_stats(step, origin))
-        .collect();
-    let device = DeviceStepStats {
-        device: CPU_DEVICE.into(),
-        node_stats,
-        ..Default::default()
-    };
-    StepStats {
-        dev_stats: vec![device],
+impl Profile {
+    /// The steps so far, as the work of `device`.
+    pub fn device_stats(&self, device: &Device) -> DeviceStepStats {
+        let origin = self
+            .started_at()
+            .duration_since(UNIX_EPOCH)
+            .unwrap_or_default();
+        let node_stats = self
+            .records()
+            .iter()
+            .map(|step| node_stats(step, origin))
+            .collect();
+        DeviceStepStats {
+            device: device.to_string(),
+            node_stats,
+            ..Default::default()
+        }
     }
 }
 
