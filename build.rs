@@ -45,7 +45,25 @@ mod headers {
         Header {
             path: "tensorflow/c/c_api_experimental.h",
             module: "c_api_experimental/mod.rs",
+            includes: &["tensorflow/c/c_api.h", "tensorflow/c/eager/c_api.h"],
+            types: &[],
+        },
+        Header {
+            path: "tensorflow/c/eager/c_api.h",
+            module: "eager/c_api/mod.rs",
             includes: &["tensorflow/c/c_api.h"],
+            types: &[],
+        },
+        Header {
+            path: "tensorflow/c/eager/c_api_experimental.h",
+            module: "eager/c_api_experimental/mod.rs",
+            includes: &["tensorflow/c/c_api.h", "tensorflow/c/eager/c_api.h"],
+            types: &[],
+        },
+        Header {
+            path: "tensorflow/c/eager/dlpack.h",
+            module: "eager/dlpack.rs",
+            includes: &["tensorflow/c/eager/c_api.h"],
             types: &[],
         },
         Header {

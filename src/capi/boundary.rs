@@ -53,7 +53,8 @@ pub fn guard<T>(status: Option<&mut TF_Status>, body: impl FnOnce() -> Result<T>
 }
 
 /// The body of every `TF_Delete*`.
-pub fn delete<T>(object: Option<Box<T>>) {
+#[inline]
+pub fn delete<T>(object: Option<T>) {
     guard(None, || {
         drop(object);
         Ok(())
@@ -202,6 +203,18 @@ pub unsafe fn text<'a>(start: *const c_char, name: &str) -> Result<&'a str> {
     // SAFETY: by the contract.
     let string = unsafe { c_str(start, name) }?;
     (string.to_str()).map_err(|_| error!(InvalidArgument, "`{name}` is not UTF-8: {string:?}"))
+}
+
+/// Like [`text`], with NULL for the empty string.
+///
+/// # Safety
+/// As for [`c_str`].
+pub unsafe fn text_or_empty<'a>(start: *const c_char, name: &str) -> Result<&'a str> {
+    match start.is_null() {
+        true => Ok(""),
+        // SAFETY: by the contract.
+        false => unsafe { text(start, name) },
+    }
 }
 
 /// Text to hand to C. A NUL in it, which would cut it short, is spelled `\0`.

@@ -16,6 +16,7 @@
 pub mod boundary;
 pub mod c_api;
 pub mod c_api_experimental;
+pub mod eager;
 pub mod millrace;
 pub mod tf_attrtype;
 pub mod tf_buffer;

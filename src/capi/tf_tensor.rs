@@ -49,6 +49,40 @@ impl TF_Tensor {
         &self.tensor
     }
 
+    /// A tensor over a caller's memory, or over a copy if that does not have this alignment.
+    ///
+    /// # Safety
+    /// The memory holds elements of that type, and stays valid until the lease is dropped.
+    pub(crate) unsafe fn lent(
+        dtype: DType,
+        shape: &Shape,
+        lease: Lease,
+        alignment: usize,
+    ) -> Result<Box<Self>> {
+        let (data, len, size) = (lease.data, lease.len, element_size(dtype)?);
+        // SAFETY: by the contract.
+        let bytes = unsafe { array(data.cast::<u8>(), len, "data") }?;
+        ensure!(
+            shape.elements() <= len / size,
+            "{len} bytes are too few for {shape}"
+        );
+        let whole = match NonNull::new(data.cast::<u8>()) {
+            Some(start) if start.align_offset(alignment) == 0 => {
+                // SAFETY: by the contract.
+                let buffer = unsafe { Buffer::lent(dtype, start, len, Box::new(lease)) }?;
+                Tensor::from_buffer(dtype, Shape::new(&[len / size])?, buffer)?
+            }
+            _ => {
+                let mut copy = Tensor::zeros(dtype, &[len.div_ceil(size)])?;
+                if len > 0 {
+                    copy.bytes_mut()?[..len].copy_from_slice(bytes);
+                }
+                copy
+            }
+        };
+        Self::over(whole, shape, len)
+    }
+
     /// A tensor over the start of `whole`, a vector that stands for the caller's `byte_size` bytes.
     fn over(whole: Tensor, shape: &Shape, byte_size: usize) -> Result<Box<Self>> {
         let mut tensor = Box::new(Self {
@@ -80,7 +114,7 @@ fn is_opaque(dtype: DType) -> bool {
 }
 
 /// The bytes in an element that a caller supplies.
-fn element_size(dtype: DType) -> Result<usize> {
+pub(crate) fn element_size(dtype: DType) -> Result<usize> {
     if is_opaque(dtype) {
         bail!(
             InvalidArgument,
@@ -90,19 +124,26 @@ fn element_size(dtype: DType) -> Result<usize> {
     Ok(dtype.size().unwrap_or(size_of::<TString>()))
 }
 
+/// The least alignment at which kernels can read elements of this type.
+pub(crate) fn alignment(dtype: DType) -> usize {
+    dtype
+        .size()
+        .map_or(align_of::<TString>(), |size| size.min(8))
+}
+
 /// # Safety
 /// `dims` is NULL or holds `num_dims` values.
-unsafe fn read_shape(dims: *const i64, num_dims: c_int) -> Result<Shape> {
+pub(crate) unsafe fn read_shape(dims: *const i64, num_dims: c_int) -> Result<Shape> {
     // SAFETY: by the contract.
     Shape::from_i64(unsafe { array(dims, num_dims, "dims") }?)
 }
 
 /// A caller's memory, which goes back to its deallocator exactly once.
-struct Lease {
-    data: *mut c_void,
-    len: usize,
-    deallocator: Option<unsafe extern "C" fn(*mut c_void, usize, *mut c_void)>,
-    argument: *mut c_void,
+pub(crate) struct Lease {
+    pub(crate) data: *mut c_void,
+    pub(crate) len: usize,
+    pub(crate) deallocator: Option<unsafe extern "C" fn(*mut c_void, usize, *mut c_void)>,
+    pub(crate) argument: *mut c_void,
 }
 
 // SAFETY: the API lets the deallocator run on whichever thread lets go of the memory last.
@@ -140,35 +181,10 @@ pub unsafe extern "C" fn TF_NewTensor(
             deallocator,
             argument: deallocator_arg,
         };
-        // SAFETY: the caller passes arrays of these lengths.
-        let (shape, bytes) = unsafe {
-            (
-                read_shape(dims, num_dims)?,
-                array(data.cast::<u8>(), len, "data")?,
-            )
-        };
         let dtype = dtype.get()?;
-        let size = element_size(dtype)?;
-        ensure!(
-            shape.elements() <= len / size,
-            "{len} bytes are too few for {shape}"
-        );
         let alignment = if dtype == DType::String { 1 } else { ALIGNMENT };
-        let whole = match NonNull::new(data.cast::<u8>()) {
-            Some(start) if start.align_offset(alignment) == 0 => {
-                // SAFETY: the caller lends the memory until the deallocator runs.
-                let buffer = unsafe { Buffer::lent(dtype, start, len, Box::new(lease)) }?;
-                Tensor::from_buffer(dtype, Shape::new(&[len / size])?, buffer)?
-            }
-            _ => {
-                let mut copy = Tensor::zeros(dtype, &[len.div_ceil(size)])?;
-                if len > 0 {
-                    copy.bytes_mut()?[..len].copy_from_slice(bytes);
-                }
-                copy
-            }
-        };
-        TF_Tensor::over(whole, &shape, len)
+        // SAFETY: the caller passes that many sizes, and lends the memory until the deallocator runs.
+        unsafe { TF_Tensor::lent(dtype, &read_shape(dims, num_dims)?, lease, alignment) }
     })
 }
 

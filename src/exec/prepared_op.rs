@@ -21,6 +21,7 @@ pub struct PreparedOp {
     name: Arc<str>,
     output_types: Vec<DType>,
     callee: Option<FunctionRef>,
+    is_stateful: bool,
     method: Method,
 }
 
@@ -52,6 +53,7 @@ impl PreparedOp {
             name,
             output_types,
             callee,
+            is_stateful: signature.is_stateful,
             method,
         })
     }
@@ -77,6 +79,11 @@ impl PreparedOp {
     #[inline]
     pub fn is_planned(&self) -> bool {
         matches!(self.method, Method::Planned(_))
+    }
+
+    /// Whether preparing it again might lose something, such as its place in a random sequence.
+    pub fn may_have_state(&self) -> bool {
+        self.is_stateful || self.is_planned()
     }
 
     /// Runs on the calling thread, with inputs of the types that it was prepared for. `results`

@@ -381,7 +381,8 @@ TF_CAPI_EXPORT struct TF_Operation *TF_FinishOperation(struct TF_OperationDescri
 TF_CAPI_EXPORT struct TF_Operation *TF_FinishOperationLocked(struct TF_OperationDescription *desc, TF_Status *status);
 
 /**
- * The devices that a session runs on: one CPU. Free the list with `TF_DeleteDeviceList`.
+ * A session's devices: as many CPUs as its configuration's `device_count` asks for, by default one. Free
+ * the list with `TF_DeleteDeviceList`.
  */
 TF_CAPI_EXPORT struct TF_DeviceList *TF_SessionListDevices(struct TF_Session *session, TF_Status *status);
 

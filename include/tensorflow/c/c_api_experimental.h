@@ -8,6 +8,7 @@
 #include <stdint.h>
 #include "tensorflow/c/c_api_macros.h"
 #include "tensorflow/c/c_api.h"
+#include "tensorflow/c/eager/c_api.h"
 
 /**
  * An op's name and its type attributes. A mistake in them is reported by
@@ -183,6 +184,34 @@ TF_Buffer *TF_CreateConfig(unsigned char enable_xla_compilation,
  * A serialised `RunOptions` that asks for a full trace, or for none. Free it with `TF_DeleteBuffer`.
  */
 TF_CAPI_EXPORT TF_Buffer *TF_CreateRunOptions(unsigned char enable_full_trace);
+
+/**
+ * Makes a handle to a copy of the one number at `data`, which has `len` bytes. Free it with
+ * `TFE_DeleteTensorHandle`. Returns NULL on failure.
+ */
+TF_CAPI_EXPORT
+TFE_TensorHandle *TFE_NewTensorHandleFromScalar(TF_DataType data_type,
+                                                void *data,
+                                                size_t len,
+                                                TF_Status *status);
+
+/**
+ * Sets `*output_shapes` to the shapes that `op` would give for inputs of `input_shapes`, whose types need not be
+ * set. Free it with `TF_DeleteShapeAndTypeList`. The op's own inputs are not read.
+ *
+ * `input_tensors` is NULL, or has the value of each input, or NULL for an unknown one. `input_tensor_as_shapes`
+ * is NULL, or has the shape that each input describes. As in TensorFlow, what is behind a resource is neither
+ * read nor inferred: `*output_resource_shapes_and_types`, if that is given, becomes NULL.
+ */
+TF_CAPI_EXPORT
+void TFE_InferShapes(TFE_Op *op,
+                     struct TF_ShapeAndTypeList *input_shapes,
+                     TF_Tensor **input_tensors,
+                     struct TF_ShapeAndTypeList *input_tensor_as_shapes,
+                     struct TF_ShapeAndTypeList **_input_resource_shapes_and_types,
+                     struct TF_ShapeAndTypeList **output_shapes,
+                     struct TF_ShapeAndTypeList ***output_resource_shapes_and_types,
+                     TF_Status *status);
 
 /**
  * The graph's `GraphDef` as text, of length `*len`. Free it with `free`. Returns NULL on failure.

@@ -24,7 +24,7 @@ pub struct TF_Function {
 pub struct TF_FunctionOptions;
 
 impl TF_Function {
-    fn new(function: Arc<Function>) -> Box<TF_Function> {
+    pub(crate) fn new(function: Arc<Function>) -> Box<TF_Function> {
         Box::new(TF_Function {
             name: to_c_string(function.name()),
             function,

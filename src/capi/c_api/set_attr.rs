@@ -47,7 +47,7 @@ unsafe fn set<T: Into<AttrValue>>(
 ///
 /// # Safety
 /// `values` is NULL or holds `count` items.
-unsafe fn list<T: Copy, U>(
+pub(crate) unsafe fn list<T: Copy, U>(
     values: *const T,
     count: c_int,
     convert: impl Fn(T) -> Result<U>,
@@ -64,7 +64,7 @@ unsafe fn list<T: Copy, U>(
 ///
 /// # Safety
 /// `starts` and `lengths` are NULL or hold `count` items each.
-unsafe fn nested_list<T: Copy, L: Copy, U>(
+pub(crate) unsafe fn nested_list<T: Copy, L: Copy, U>(
     starts: *const T,
     lengths: *const L,
     count: c_int,
@@ -95,7 +95,7 @@ unsafe fn read_shape_proto(proto: *const c_void, length: usize) -> Result<Partia
 ///
 /// # Safety
 /// `tensor` is NULL or valid.
-unsafe fn read_tensor(tensor: *mut TF_Tensor) -> Result<TensorAttr> {
+pub(crate) unsafe fn read_tensor(tensor: *mut TF_Tensor) -> Result<TensorAttr> {
     // SAFETY: by the contract.
     let proto = tensor_to_proto(unsafe { shared(tensor, "value") }?.tensor())?;
     Ok(TensorAttr::from_encoded(proto.encode_to_vec().into()))
@@ -103,7 +103,7 @@ unsafe fn read_tensor(tensor: *mut TF_Tensor) -> Result<TensorAttr> {
 
 /// # Safety
 /// `name` is NULL or holds `length` bytes.
-unsafe fn read_function(name: *const c_char, length: usize) -> Result<FunctionRef> {
+pub(crate) unsafe fn read_function(name: *const c_char, length: usize) -> Result<FunctionRef> {
     // SAFETY: by the contract.
     let name = str::from_utf8(unsafe { array(name.cast(), length, "value") }?);
     Ok(FunctionRef::new(name.map_err(|_| {

@@ -3,6 +3,7 @@
 pub mod attr_builder;
 pub mod checkpoint_reader;
 pub mod config;
+pub mod eager;
 pub mod graph;
 pub mod named_queue;
 pub mod shape_list;

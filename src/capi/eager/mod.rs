@@ -1,0 +1,5 @@
+//! The headers in `tensorflow/c/eager`.
+
+pub mod c_api;
+pub mod c_api_experimental;
+pub mod dlpack;

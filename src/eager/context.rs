@@ -1,0 +1,175 @@
+//! What the ops of one program share: devices, functions, resources and settings.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use millrace_exec::{Device, LOCAL_TASK, Registry, Runtime, RuntimeOptions};
+use millrace_graph::OpSignature;
+use millrace_proto::ConfigProto;
+use millrace_tensor::{Result, bail, error};
+use parking_lot::{Mutex, RwLock};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::engine::Engine;
+use crate::per_thread::PerThread;
+use crate::{Executor, Op, PlacementPolicy};
+
+/// The settings of a new context.
+#[derive(Clone, Debug, Default)]
+pub struct ContextOptions {
+    /// TensorFlow's settings: the thread and CPU counts, soft placement and its log.
+    pub config: ConfigProto,
+    /// Whether ops are queued, on threads that have not chosen an executor.
+    pub is_async: bool,
+    /// The policy of threads that have not chosen one.
+    pub policy: PlacementPolicy,
+    /// Whether the caller asks for the TFRT runtime, which is refused.
+    pub wants_tfrt: bool,
+}
+
+/// Where ops execute. Any number of threads may use it at once.
+pub struct Context {
+    pub(crate) engine: Arc<Engine>,
+    /// Spares a new op the search of all signatures and the library's lock.
+    kernel_names: FxHashSet<&'static str>,
+    pub(crate) devices: RwLock<Vec<&'static Device>>,
+    pub(crate) places_softly: AtomicBool,
+    pub(crate) logs_placement: AtomicBool,
+    policy: PlacementPolicy,
+    executor: Executor,
+    per_thread: PerThread,
+    /// How often each function was added and not removed. Its lock orders changes to the library.
+    pub(crate) function_uses: Mutex<FxHashMap<Arc<str>, usize>>,
+}
+
+impl Context {
+    /// A context that runs the kernels of `registry`.
+    pub fn new(registry: Arc<Registry>, options: &ContextOptions) -> Result<Self> {
+        if options.wants_tfrt {
+            bail!(Unimplemented, "TFRT is not supported");
+        }
+        let config = &options.config;
+        let runtime = RuntimeOptions::from_environment(config.intra_op_parallelism_threads);
+        Ok(Self {
+            kernel_names: registry.kernel_names().collect(),
+            engine: Arc::new(Engine::new(Runtime::new(registry, runtime))),
+            devices: Device::configured(config)?.into(),
+            places_softly: config.allow_soft_placement.into(),
+            logs_placement: config.log_device_placement.into(),
+            policy: options.policy,
+            executor: Executor::new(options.is_async, 0),
+            per_thread: PerThread::default(),
+            function_uses: Mutex::default(),
+        })
+    }
+
+    /// Starts to describe a call of the op or function `name`.
+    #[inline]
+    pub fn new_op(&self, name: &str) -> Result<Op> {
+        if !self.kernel_names.contains(name) {
+            self.signature(name)?;
+        }
+        Ok(Op::new(name))
+    }
+
+    /// The signature of an op or function.
+    pub fn signature(&self, name: &str) -> Result<Arc<OpSignature>> {
+        self.engine.signature(name)
+    }
+
+    /// Drops prepared kernels and spare memory.
+    pub fn clear_caches(&self) {
+        self.engine.keep_kernels(|_| false);
+    }
+
+    /// Sends every op through the planner, as a function is, or again only those that need it.
+    pub fn set_ops_as_functions(&self, enable: bool) {
+        self.engine.set_always_plan(enable);
+    }
+}
+
+/// Devices.
+impl Context {
+    /// The devices, with the host first.
+    pub fn devices(&self) -> Vec<&'static Device> {
+        self.devices.read().clone()
+    }
+
+    /// Adds `count` CPUs to the task called `task`, or to this one if that is empty. The host
+    /// counts as one of them; no other may exist yet.
+    pub fn add_cpus(&self, task: &str, count: i32) -> Result<()> {
+        let mut added = Device::cpus(if task.is_empty() { LOCAL_TASK } else { task }, count)?;
+        added.retain(|device| !device.is(Device::host()));
+        let mut devices = self.devices.write();
+        if let Some(known) = devices.iter().find(|&known| added.contains(known)) {
+            bail!(
+                InvalidArgument,
+                "the context already has the device {known}"
+            );
+        }
+        devices.extend(added);
+        Ok(())
+    }
+
+    /// Whether an op that asks for a missing device runs on the host instead of failing.
+    pub fn set_soft_placement(&self, enable: bool) {
+        self.places_softly.store(enable, Relaxed);
+    }
+
+    /// Whether each op's device is logged.
+    pub fn set_placement_log(&self, enable: bool) {
+        self.logs_placement.store(enable, Relaxed);
+    }
+
+    /// The policy of the calling thread.
+    pub fn placement_policy(&self) -> PlacementPolicy {
+        self.per_thread.policy().unwrap_or(self.policy)
+    }
+
+    /// Sets the policy of the calling thread.
+    pub fn set_thread_policy(&self, policy: PlacementPolicy) {
+        self.per_thread.set_policy(policy);
+    }
+}
+
+/// Executors.
+impl Context {
+    /// The executor of the calling thread.
+    pub fn executor(&self) -> Executor {
+        (self.per_thread.executor()).unwrap_or_else(|| self.executor.clone())
+    }
+
+    /// Sets the executor of the calling thread.
+    pub fn set_thread_executor(&self, executor: Executor) {
+        self.per_thread.set_executor(executor);
+    }
+
+    /// Waits for the executors of all threads, clears their errors, and returns the first.
+    pub fn wait_for_all(&self) -> Result<()> {
+        let mut outcome = Ok(());
+        for queue in (self.executor.queue().cloned().into_iter()).chain(self.per_thread.queues()) {
+            outcome = outcome.and(queue.wait());
+            queue.clear_error();
+        }
+        outcome
+    }
+
+    /// The executor of the calling thread, if it is asynchronous.
+    #[inline]
+    pub(crate) fn async_executor(&self) -> Option<Executor> {
+        match self.per_thread.executor() {
+            Some(chosen) => Some(chosen).filter(Executor::is_async),
+            None => self.executor.is_async().then(|| self.executor.clone()),
+        }
+    }
+}
+
+impl Drop for Context {
+    /// Queued ops still run, so that their effects are not lost, but none may loop or wait.
+    fn drop(&mut self) {
+        let reason = error!(Cancelled, "the context has been deleted");
+        self.engine.runtime.cancellation().cancel(reason);
+        // Each error has reached the handles of its op, and nobody else is left to tell.
+        _ = self.executor.wait();
+    }
+}

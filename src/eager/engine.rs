@@ -1,0 +1,198 @@
+//! Preparing, caching and running kernels: the part of a context that queued ops keep alive.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use millrace_exec::{
+    Cancellation, Device, Lanes, PreparedOp, Rendezvous, RunControl, Runtime, Workspace,
+};
+use millrace_graph::OpSignature;
+use millrace_tensor::{DType, Result, Tensor, error};
+use smallvec::SmallVec;
+
+use crate::cache::{LONGEST_KEY, LocalCache, SharedCache};
+use crate::handle::collect_spares;
+use crate::tracer::Tracer;
+use crate::{Op, SharedHandle};
+
+/// What a run reuses.
+#[derive(Default)]
+pub(crate) struct Scratch {
+    workspace: Workspace,
+    /// For the runs that need no control of their own.
+    control: RunControl,
+    results: Vec<Tensor>,
+}
+
+/// One caller's state.
+#[derive(Default)]
+struct Lane {
+    key: Vec<u8>,
+    cache: LocalCache,
+    scratch: Scratch,
+}
+
+/// One execution of a prepared kernel.
+pub(crate) struct Call<'a> {
+    pub(crate) kernel: &'a PreparedOp,
+    pub(crate) inputs: &'a [SharedHandle],
+    pub(crate) device: &'static Device,
+    pub(crate) cancellation: Option<&'a Arc<Cancellation>>,
+}
+
+pub(crate) struct Engine {
+    pub(crate) runtime: Runtime,
+    pub(crate) tracer: Tracer,
+    always_plan: AtomicBool,
+    cache: SharedCache,
+    lanes: Lanes<Lane>,
+    /// Where `Send` and `Recv` ops meet.
+    rendezvous: Arc<Rendezvous>,
+}
+
+impl Engine {
+    pub(crate) fn new(runtime: Runtime) -> Self {
+        Self {
+            runtime,
+            tracer: Tracer::default(),
+            always_plan: AtomicBool::new(false),
+            cache: SharedCache::default(),
+            lanes: Lanes::new(),
+            rendezvous: Arc::default(),
+        }
+    }
+
+    pub(crate) fn signature(&self, name: &str) -> Result<Arc<OpSignature>> {
+        let (library, ops) = (self.runtime.library(), self.runtime.registry().ops());
+        if library.get(name).is_none() && !ops.contains(name) {
+            return Err(error!(
+                NotFound,
+                "'{name}' is neither an op nor a function of this context"
+            ));
+        }
+        library.signature(name, ops)
+    }
+
+    pub(crate) fn set_always_plan(&self, always_plan: bool) {
+        if self.always_plan.swap(always_plan, Ordering::Relaxed) != always_plan {
+            self.keep_kernels(|_| false);
+        }
+    }
+
+    /// Drops the other prepared kernels, and spare buffers.
+    pub(crate) fn keep_kernels(&self, keep: impl Fn(&PreparedOp) -> bool) {
+        self.cache.retain(keep);
+        self.lanes.clear_idle();
+    }
+
+    /// Lends `work` the op's kernel, which is prepared first if no cache has it.
+    #[inline]
+    pub(crate) fn with_kernel<R>(
+        &self,
+        op: &Op,
+        work: impl FnOnce(&Arc<PreparedOp>, &mut Scratch) -> Result<R>,
+    ) -> Result<R> {
+        self.lanes.with(
+            |Lane {
+                 key,
+                 cache,
+                 scratch,
+             }| {
+                op.write_key(key);
+                let outcome = cache.with(
+                    &self.cache,
+                    key,
+                    || self.prepare(op),
+                    |kernel| work(kernel, scratch),
+                );
+                if key.len() > LONGEST_KEY {
+                    *key = Vec::new();
+                }
+                outcome
+            },
+        )
+    }
+
+    fn prepare(&self, op: &Op) -> Result<Arc<PreparedOp>> {
+        let signature = self.signature(op.name())?;
+        let attrs = op.final_attrs(&signature)?;
+        let always_plan = self.always_plan.load(Ordering::Relaxed);
+        PreparedOp::new(
+            &self.runtime,
+            &signature,
+            &attrs,
+            op.input_types(),
+            always_plan,
+        )
+        .map(Arc::new)
+    }
+
+    /// Runs a call that an executor had queued.
+    pub(crate) fn run_queued(&self, call: &Call<'_>) -> Result<Vec<Tensor>> {
+        let mut outputs = Vec::new();
+        (self.lanes).with(|lane| self.run(call, &mut lane.scratch, |made| outputs.push(made)))?;
+        Ok(outputs)
+    }
+
+    /// Waits for the inputs and runs the kernel. Only if that succeeds does `emit` get the outputs.
+    #[inline]
+    pub(crate) fn run(
+        &self,
+        call: &Call<'_>,
+        scratch: &mut Scratch,
+        emit: impl FnMut(Tensor),
+    ) -> Result<()> {
+        let mut inputs = SmallVec::<[&Tensor; 4]>::new();
+        for input in call.inputs {
+            inputs.push(input.tensor()?);
+        }
+        collect_spares(&mut scratch.workspace);
+        scratch.results.clear();
+        if call.kernel.is_planned() || inputs.is_empty() || self.tracer.is_on() {
+            self.run_with_care(call, &inputs, scratch)?;
+        } else {
+            let (workspace, results) = (&mut scratch.workspace, &mut scratch.results);
+            (call.kernel).run(&self.runtime, &scratch.control, workspace, &inputs, results)?;
+        }
+        for result in &mut scratch.results {
+            // tfjs-node frees the strings of a handle that it deletes, so nothing else may have them.
+            if result.dtype() == DType::String {
+                result.make_unique()?;
+            }
+        }
+        scratch.results.drain(..).for_each(emit);
+        Ok(())
+    }
+
+    /// Runs what may wait, be cancelled, be traced, or return a constant.
+    fn run_with_care(
+        &self,
+        call: &Call<'_>,
+        inputs: &[&Tensor],
+        scratch: &mut Scratch,
+    ) -> Result<()> {
+        let (kernel, mut control) = (call.kernel, RunControl::default());
+        if let Some(cancellation) = call.cancellation {
+            control.set_cancellation(cancellation.clone());
+        }
+        if kernel.is_planned() && kernel.callee().is_none() {
+            control.set_rendezvous(self.rendezvous.clone());
+        }
+        self.tracer.begin(&mut control);
+        let (workspace, results) = (&mut scratch.workspace, &mut scratch.results);
+        kernel.run(&self.runtime, &control, workspace, inputs, results)?;
+        self.tracer.end(&self.runtime, call, &control)?;
+
+        // Callers write to results, which must not change a constant that later runs will give.
+        for result in results {
+            if result.dtype().size().is_some()
+                && inputs
+                    .iter()
+                    .all(|input| input.address() != result.address())
+            {
+                result.make_unique()?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,102 @@
+//! The path of one op, from its description to its results.
+
+use std::sync::Arc;
+
+use millrace_exec::PreparedOp;
+use millrace_tensor::{Result, ensure};
+
+use crate::engine::Call;
+use crate::executor::Queue;
+use crate::{Context, Op, SharedHandle, TensorHandle};
+
+impl Context {
+    /// Runs `op`, or queues it if this thread's executor is asynchronous. On success `emit` has
+    /// been given each output, of which there may be at most `room`, and the op has no inputs left.
+    #[inline]
+    pub fn execute(
+        &self,
+        op: &mut Op,
+        room: usize,
+        mut emit: impl FnMut(SharedHandle),
+    ) -> Result<()> {
+        op.begin_execution()?;
+        let device = self.place(op)?;
+        let executor = self.async_executor();
+        let queued = self.engine.with_kernel(op, |kernel, scratch| {
+            let count = kernel.output_types().len();
+            ensure!(
+                count <= room,
+                "Expecting {count} outputs, but *num_retvals is {room}"
+            );
+            let moved = self.bring_inputs(kernel, &op.inputs, device)?;
+            let call = Call {
+                kernel,
+                inputs: moved.as_deref().unwrap_or(&op.inputs),
+                device,
+                cancellation: op.cancellation.as_ref(),
+            };
+            match executor.as_ref().and_then(|executor| executor.queue()) {
+                Some(queue) => self.enqueue(queue, kernel.clone(), &call).map(Some),
+                None => {
+                    let wrap = |output| emit(TensorHandle::new(output, device));
+                    self.engine.run(&call, scratch, wrap).map(|()| None)
+                }
+            }
+        })?;
+        if let Some(outputs) = queued {
+            outputs.into_iter().for_each(emit);
+        }
+        op.end_execution(device);
+        Ok(())
+    }
+
+    /// A handle to the same value on the device called `name`. CPUs share memory, so nothing moves.
+    pub fn copy_to_device(&self, source: &SharedHandle, name: &str) -> Result<SharedHandle> {
+        let device = self.device(name)?;
+        let executor = self.async_executor().filter(|_| !source.is_ready());
+        let Some(queue) = executor.as_ref().and_then(|executor| executor.queue()) else {
+            return Ok(TensorHandle::new(source.tensor()?.clone(), device));
+        };
+        let (copy, source) = (
+            TensorHandle::promised(source.dtype(), device),
+            source.clone(),
+        );
+        queue.push(vec![copy.clone()], move || {
+            Ok(vec![source.tensor()?.clone()])
+        })?;
+        Ok(copy)
+    }
+
+    fn enqueue(
+        &self,
+        queue: &Arc<Queue>,
+        kernel: Arc<PreparedOp>,
+        call: &Call<'_>,
+    ) -> Result<Vec<SharedHandle>> {
+        let inputs = (call.inputs.iter().map(without_loan)).collect::<Result<Vec<_>>>()?;
+        let (engine, device) = (self.engine.clone(), call.device);
+        let cancellation = call.cancellation.cloned();
+        let outputs: Vec<_> = (kernel.output_types().iter())
+            .map(|&dtype| TensorHandle::promised(dtype, device))
+            .collect();
+        queue.push(outputs.clone(), move || {
+            engine.run_queued(&Call {
+                kernel: &kernel,
+                inputs: &inputs,
+                device,
+                cancellation: cancellation.as_ref(),
+            })
+        })?;
+        Ok(outputs)
+    }
+}
+
+/// Copies memory that the caller lent, whose deallocator must not run on an executor's thread.
+fn without_loan(input: &SharedHandle) -> Result<SharedHandle> {
+    match input.is_ready().then(|| input.tensor()) {
+        Some(Ok(tensor)) if tensor.is_lent() => {
+            Ok(TensorHandle::new(tensor.copy()?, input.device()))
+        }
+        _ => Ok(input.clone()),
+    }
+}

@@ -1,0 +1,161 @@
+//! Executors: ops run at once on the caller's thread, or in order on a thread of their own.
+
+use std::collections::VecDeque;
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::Arc;
+use std::thread;
+
+use millrace_tensor::{Error, Result, Tensor, error};
+use parking_lot::{Condvar, Mutex};
+
+use crate::SharedHandle;
+
+/// As much as a main thread usually has, since any op may run here.
+const STACK_BYTES: usize = 8 << 20;
+
+/// A reference to an executor. An asynchronous one's thread ends once the last reference has gone
+/// and its queue is empty.
+#[derive(Clone)]
+pub struct Executor(Option<Arc<Owner>>);
+
+struct Owner(Arc<Queue>);
+
+impl Drop for Owner {
+    fn drop(&mut self) {
+        self.0.state.lock().is_closed = true;
+        self.0.arrived.notify_one();
+    }
+}
+
+impl Executor {
+    /// An executor. If it is asynchronous and `limit` is not 0, queuing an op waits until fewer
+    /// than that many are unfinished.
+    pub fn new(is_async: bool, limit: usize) -> Self {
+        let queue = || Queue {
+            limit,
+            ..Queue::default()
+        };
+        Self(is_async.then(|| Arc::new(Owner(Arc::new(queue())))))
+    }
+
+    /// Whether it queues ops.
+    #[inline]
+    pub fn is_async(&self) -> bool {
+        self.0.is_some()
+    }
+
+    /// Waits for the ops queued so far, and returns the executor's error if it has one.
+    pub fn wait(&self) -> Result<()> {
+        self.queue().map_or(Ok(()), |queue| queue.wait())
+    }
+
+    /// Accepts ops again after one has failed.
+    pub fn clear_error(&self) {
+        if let Some(queue) = self.queue() {
+            queue.clear_error();
+        }
+    }
+
+    #[inline]
+    pub(crate) fn queue(&self) -> Option<&Arc<Queue>> {
+        self.0.as_ref().map(|owner| &owner.0)
+    }
+}
+
+struct Job {
+    outputs: Vec<SharedHandle>,
+    work: Box<dyn FnOnce() -> Result<Vec<Tensor>> + Send>,
+}
+
+#[derive(Default)]
+struct State {
+    jobs: VecDeque<Job>,
+    /// How many jobs were ever accepted, and how many of them have ended or been discarded.
+    issued: usize,
+    ended: usize,
+    /// The failure of a job. Until it is cleared no other runs or is accepted.
+    error: Option<Error>,
+    has_thread: bool,
+    is_closed: bool,
+}
+
+/// The jobs of an asynchronous executor.
+#[derive(Default)]
+pub(crate) struct Queue {
+    limit: usize,
+    state: Mutex<State>,
+    arrived: Condvar,
+    progressed: Condvar,
+}
+
+impl Queue {
+    /// Queues `work`, whose results or error will go to the promised handles in `outputs`.
+    pub(crate) fn push(
+        self: &Arc<Self>,
+        outputs: Vec<SharedHandle>,
+        work: impl FnOnce() -> Result<Vec<Tensor>> + Send + 'static,
+    ) -> Result<()> {
+        let mut state = self.state.lock();
+        let is_full =
+            |state: &mut State| self.limit > 0 && state.issued - state.ended >= self.limit;
+        self.progressed.wait_while(&mut state, is_full);
+        state.error.clone().map_or(Ok(()), Err)?;
+        if !state.has_thread {
+            let queue = self.clone();
+            let builder = thread::Builder::new().name("millrace-eager".into());
+            (builder.stack_size(STACK_BYTES).spawn(move || queue.serve()))
+                .map_err(|cause| error!(ResourceExhausted, "cannot start an executor: {cause}"))?;
+            state.has_thread = true;
+        }
+        let work = Box::new(work);
+        state.jobs.push_back(Job { outputs, work });
+        state.issued += 1;
+        self.arrived.notify_one();
+        Ok(())
+    }
+
+    pub(crate) fn wait(&self) -> Result<()> {
+        let mut state = self.state.lock();
+        let issued = state.issued;
+        (self.progressed).wait_while(&mut state, |state| state.ended < issued);
+        state.error.clone().map_or(Ok(()), Err)
+    }
+
+    pub(crate) fn clear_error(&self) {
+        self.state.lock().error = None;
+    }
+
+    fn serve(&self) {
+        while let Some(Job { outputs, work }) = self.next() {
+            let outcome = panic::catch_unwind(AssertUnwindSafe(work))
+                .unwrap_or_else(|_| Err(error!(Internal, "a bug in Millrace: an op panicked")));
+            self.end(&outputs, outcome);
+        }
+    }
+
+    fn next(&self) -> Option<Job> {
+        let mut state = self.state.lock();
+        let is_idle = |state: &mut State| state.jobs.is_empty() && !state.is_closed;
+        self.arrived.wait_while(&mut state, is_idle);
+        state.jobs.pop_front()
+    }
+
+    /// All of it happens under the lock, so that whoever sees a failed handle also finds the
+    /// executor failed.
+    fn end(&self, outputs: &[SharedHandle], outcome: Result<Vec<Tensor>>) {
+        // Declared first, so that the jobs' inputs are freed after the lock is released.
+        let mut discarded = VecDeque::new();
+        let mut state = self.state.lock();
+        match outcome {
+            Ok(tensors) => (outputs.iter().zip(tensors)).for_each(|(h, made)| h.fulfil(Ok(made))),
+            Err(error) => {
+                std::mem::swap(&mut discarded, &mut state.jobs);
+                let later = discarded.iter().flat_map(|job| &job.outputs);
+                (outputs.iter().chain(later)).for_each(|handle| handle.fulfil(Err(error.clone())));
+                state.error = Some(error);
+            }
+        }
+        state.ended += 1 + discarded.len();
+        self.progressed.notify_all();
+    }
+}

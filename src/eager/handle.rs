@@ -1,0 +1,157 @@
+//! The values that eager ops take and give.
+
+use std::cell::RefCell;
+use std::sync::OnceLock;
+
+use millrace_exec::{Device, Workspace};
+use millrace_tensor::{DType, Result, Shape, Tensor, bail, ensure};
+
+/// How many buffers of dropped handles a thread keeps for its next op, and how large each may be.
+const MOST_SPARES: usize = 4;
+const LARGEST_SPARE: usize = 1 << 20;
+
+thread_local! {
+    /// A handle knows no context, so its buffer waits here for one to reuse it.
+    static SPARES: RefCell<Vec<Tensor>> = const { RefCell::new(Vec::new()) };
+}
+
+/// A counted reference to a handle.
+pub type SharedHandle = triomphe::Arc<TensorHandle>;
+
+/// A tensor on a device, perhaps not computed yet. It needs no context to stay valid.
+pub struct TensorHandle {
+    dtype: DType,
+    device: &'static Device,
+    value: Value,
+}
+
+enum Value {
+    Ready(Tensor),
+    /// The output of an op that an executor has queued.
+    Promised(OnceLock<Result<Tensor>>),
+    /// One handle for each of several devices. None of them is packed itself.
+    Packed(Vec<SharedHandle>),
+}
+
+impl TensorHandle {
+    /// A handle that shares the tensor's elements.
+    #[inline]
+    pub fn new(tensor: Tensor, device: &'static Device) -> SharedHandle {
+        SharedHandle::new(Self {
+            dtype: tensor.dtype(),
+            device,
+            value: Value::Ready(tensor),
+        })
+    }
+
+    /// A handle whose value comes with [`TensorHandle::fulfil`].
+    pub(crate) fn promised(dtype: DType, device: &'static Device) -> SharedHandle {
+        SharedHandle::new(Self {
+            dtype,
+            device,
+            value: Value::Promised(OnceLock::new()),
+        })
+    }
+
+    /// A handle that stands for whichever of `parts` is on the device of the op that reads it.
+    pub fn packed(parts: Vec<SharedHandle>) -> Result<SharedHandle> {
+        let Some(first) = parts.first() else {
+            bail!(InvalidArgument, "there are no handles to pack");
+        };
+        for part in &parts {
+            ensure!(part.parts().is_none(), "a packed handle cannot be packed");
+            ensure!(
+                part.dtype == first.dtype,
+                "cannot pack a {} handle with a {} handle",
+                part.dtype,
+                first.dtype
+            );
+        }
+        let device = match parts.iter().all(|part| part.device.is(first.device)) {
+            true => first.device,
+            false => Device::composite(),
+        };
+        Ok(SharedHandle::new(Self {
+            dtype: first.dtype,
+            device,
+            value: Value::Packed(parts),
+        }))
+    }
+
+    /// The type of the elements, which is known at once.
+    #[inline]
+    pub fn dtype(&self) -> DType {
+        self.dtype
+    }
+
+    /// The device, which is known at once.
+    #[inline]
+    pub fn device(&self) -> &'static Device {
+        self.device
+    }
+
+    /// Waits for the value, or for the error of the op that was to make it.
+    #[inline]
+    pub fn tensor(&self) -> Result<&Tensor> {
+        match &self.value {
+            Value::Ready(tensor) => Ok(tensor),
+            Value::Promised(outcome) => outcome.wait().as_ref().map_err(Clone::clone),
+            Value::Packed(_) => bail!(InvalidArgument, "a packed handle has no single value"),
+        }
+    }
+
+    /// Waits for the shape. A packed handle has that of its first part.
+    pub fn shape(&self) -> Result<&Shape> {
+        let whole = self.parts().map_or(self, |parts| &parts[0]);
+        whole.tensor().map(Tensor::shape)
+    }
+
+    /// Whether [`TensorHandle::tensor`] would answer without waiting.
+    pub(crate) fn is_ready(&self) -> bool {
+        !matches!(&self.value, Value::Promised(outcome) if outcome.get().is_none())
+    }
+
+    #[inline]
+    pub(crate) fn parts(&self) -> Option<&[SharedHandle]> {
+        match &self.value {
+            Value::Packed(parts) => Some(parts),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn fulfil(&self, outcome: Result<Tensor>) {
+        if let Value::Promised(slot) = &self.value {
+            slot.get_or_init(|| outcome);
+        }
+    }
+}
+
+impl Drop for TensorHandle {
+    #[inline]
+    fn drop(&mut self) {
+        if let Value::Ready(tensor) = std::mem::replace(&mut self.value, Value::Packed(Vec::new()))
+            && self.dtype.size().is_some()
+            && tensor.is_unique()
+            && tensor.byte_len() <= LARGEST_SPARE
+        {
+            // A thread that is ending has no spares any more.
+            _ = SPARES.try_with(|spares| {
+                let mut spares = spares.borrow_mut();
+                if spares.len() < MOST_SPARES {
+                    spares.push(tensor);
+                }
+            });
+        }
+    }
+}
+
+/// Hands `workspace` the buffers of the handles that this thread dropped since its last op.
+#[inline]
+pub(crate) fn collect_spares(workspace: &mut Workspace) {
+    _ = SPARES.try_with(|spares| {
+        let mut spares = spares.borrow_mut();
+        while let Some(tensor) = spares.pop() {
+            workspace.recycle(tensor);
+        }
+    });
+}

@@ -1,0 +1,28 @@
+//! Eager execution: ops that run one at a time, on the same kernels as graphs.
+//!
+//! An [`Op`] records what its caller asks for. [`Context::execute`] uses that record as the key to
+//! a prepared kernel, and runs it at once or on an [`Executor`]. Results are [`TensorHandle`]s.
+
+#![forbid(unsafe_code)]
+
+mod cache;
+mod cancellation;
+mod context;
+mod engine;
+mod execute;
+mod executor;
+mod functions;
+mod handle;
+pub mod monitoring;
+mod op;
+mod per_thread;
+mod placement;
+mod tracer;
+
+pub use cancellation::CancellationManager;
+pub use context::{Context, ContextOptions};
+pub use executor::Executor;
+pub use handle::{SharedHandle, TensorHandle};
+pub use op::{Attr, InputFact, Op};
+pub use placement::PlacementPolicy;
+pub use tracer::Tracing;
