@@ -152,6 +152,7 @@ fn add_gradient(_: &mut Setup<'_>) -> Result<Box<dyn Kernel>> {
 fn extreme(combine: Combine) -> Result<Box<dyn Kernel>> {
     kernel(move |cx, inputs| {
         let union = Union::new(inputs)?;
+        union.sides.into_iter().try_for_each(Sparse::check_bounds)?;
         Ok([union.indices(cx)?, union.values(cx, combine)?].into())
     })
 }

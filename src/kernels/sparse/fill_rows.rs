@@ -11,6 +11,7 @@ use millrace_kernels_core::types::{ANY, NUMBERS};
 use millrace_kernels_core::widen::{narrow, widen};
 use millrace_tensor::{Bool, DType, Dim, PartialShape, Result, bail, ensure, to_size, try_vec};
 
+use crate::batch::known_rows;
 use crate::coordinates::{Coordinates, Sparse, known_sizes};
 
 pub(crate) fn register(registry: &mut Registry) {
@@ -34,12 +35,9 @@ pub(crate) fn register(registry: &mut Registry) {
 }
 
 fn result_shapes(cx: &ShapeContext<'_>, indices: &[Dim], count: Dim) -> Result<Vec<PartialShape>> {
-    let rows = (cx.constant(2)).and_then(|shape| shape.values::<i64>().ok()?.first().copied());
-    let rows = rows
-        .map(to_size)
-        .transpose()?
-        .or_else(|| cx.as_shape(2).dim(0));
-    Ok([indices, &[None], &[rows], &[count]].map(partial).into())
+    Ok([indices, &[None], &[known_rows(cx)], &[count]]
+        .map(partial)
+        .into())
 }
 
 fn sparse_shapes(cx: &ShapeContext<'_>) -> Result<Vec<PartialShape>> {

@@ -11,7 +11,7 @@ use millrace_kernels_core::array::indices::{try_collect, try_repeat};
 use millrace_kernels_core::array::slices::{NOWHERE, place, take};
 use millrace_kernels_core::types::{FLOATS, NUMBERS, REALS};
 use millrace_kernels_core::widen::{convert, narrow, widen};
-use millrace_tensor::{DType, MAX_RANK, PartialShape, Result, Shape, Tensor, try_vec};
+use millrace_tensor::{DType, MAX_RANK, PartialShape, Result, Shape, Tensor, ensure, try_vec};
 
 use crate::coordinates::{Coordinates, Sparse, known_sizes, part_shapes};
 
@@ -45,6 +45,10 @@ struct Layout(Vec<Option<usize>>);
 
 impl Layout {
     fn new(rank: usize, axes: &Tensor, keep_dims: bool) -> Result<Self> {
+        ensure!(
+            axes.rank() <= 1,
+            "reduction_axes must be a scalar or a vector"
+        );
         let mut sources = try_collect(rank, (0..rank).map(Some))?;
         for &axis in axes.values::<i32>()? {
             sources[axis_in(axis.into(), rank)?] = None;

@@ -2,21 +2,17 @@
 //!
 //! Each is either a string that holds a `TensorProto`, or a variant that holds the tensor.
 
-use millrace_exec::{Context, Kernel, Registry, Setup, kernel};
-use millrace_graph::ShapeContext;
+use millrace_exec::{Kernel, Registry, Setup, kernel};
 use millrace_kernels_core::array::geometry::one;
-use millrace_kernels_core::array::indices::try_collect;
-use millrace_kernels_core::array::slices::chain;
-use millrace_kernels_core::array::strided::for_each_stretch;
 use millrace_proto::{Message, decode, tensor_from_proto, tensor_to_proto, try_copy};
 use millrace_tensor::{
-    DType, Object, PartialShape, Result, ResultExt, TString, Tensor, bail, ensure, error, to_size,
-    try_vec,
+    DType, Object, Result, ResultExt, TString, Tensor, bail, ensure, error, try_vec,
 };
 use prost::{encode_length_delimiter, length_delimiter_len};
 
-use crate::PLAIN;
-use crate::coordinates::{Sparse, part_shapes, rows_mut};
+use crate::batch::{known_rows, stack, unstack};
+use crate::coordinates::{Sparse, part_shapes};
+use crate::{PLAIN, lasting};
 
 pub(crate) fn register(registry: &mut Registry) {
     registry
@@ -26,7 +22,7 @@ pub(crate) fn register(registry: &mut Registry) {
         .types("T", PLAIN);
     registry
         .op("SerializeManySparse")
-        .shape(rows_shape)
+        .shape(|cx| one(&[known_rows(cx), Some(3)]))
         .kernel(serialize_rows)
         .types("T", PLAIN);
     for op in ["DeserializeSparse", "DeserializeManySparse"] {
@@ -66,16 +62,12 @@ fn unwritten(cause: prost::EncodeError) -> millrace_tensor::Error {
 
 /// Writes one row of a serialized tensor.
 fn store(serialized: &mut Tensor, row: usize, parts: [Tensor; 3]) -> Result<()> {
-    for (at, mut part) in (3 * row..).zip(parts) {
+    for (at, part) in (3 * row..).zip(parts) {
         if serialized.dtype() == DType::String {
             serialized.values_mut()?[at] = encode(&part)?;
             continue;
         }
-        // The variant may outlive the run, and with it the caller's memory.
-        if part.is_lent() {
-            part.make_unique()?;
-        }
-        serialized.cells_mut()?[at] = Object::new(part);
+        serialized.cells_mut()?[at] = Object::new(lasting(part)?);
     }
     Ok(())
 }
@@ -108,34 +100,14 @@ fn serialize(setup: &mut Setup<'_>) -> Result<Box<dyn Kernel>> {
     })
 }
 
-fn rows_shape(cx: &ShapeContext<'_>) -> Result<Vec<PartialShape>> {
-    let rows = (cx.constant(2)).and_then(|shape| shape.values::<i64>().ok()?.first().copied());
-    one(&[rows.map(to_size).transpose()?, Some(3)])
-}
-
 /// Each position on the first axis becomes a sparse tensor of its own.
 fn serialize_rows(setup: &mut Setup<'_>) -> Result<Box<dyn Kernel>> {
     let dtype = setup.attrs().dtype("out_type")?;
     kernel(move |cx, inputs| {
-        let sparse = Sparse::at(inputs, 0)?;
-        let (indices, rank) = (sparse.indices, sparse.last_axis()?);
-        sparse.check_bounds()?;
-        indices.check_ascending()?;
-        let (rows, shape) = (sparse.shape[0] as usize, inputs[2].view(1, &[rank])?);
-        let mut output = cx.alloc(dtype, &[rows, 3])?;
-        let (order, mut first) = (indices.order()?, 0);
-        for row in 0..rows {
-            let rest = order[first..].iter();
-            let len = rest
-                .take_while(|&&entry| indices.get(entry)[0] as usize == row)
-                .count();
-            let inner = indices.select(cx, &order[first..][..len], 1..rank + 1)?;
-            store(
-                &mut output,
-                row,
-                [inner, sparse.values.view(first, &[len])?, shape.clone()],
-            )?;
-            first += len;
+        let rows = unstack(cx, Sparse::at(inputs, 0)?)?;
+        let mut output = cx.alloc(dtype, &[rows.len(), 3])?;
+        for (row, parts) in rows.into_iter().enumerate() {
+            store(&mut output, row, parts)?;
         }
         Ok(output.into())
     })
@@ -165,46 +137,4 @@ fn deserialize(setup: &mut Setup<'_>) -> Result<Box<dyn Kernel>> {
         }
         Ok(stack(cx, batch, &rows)?.into())
     })
-}
-
-/// Joins sparse tensors along new leading axes of these sizes. The other sizes are the greatest.
-fn stack(cx: &Context<'_>, batch: &[usize], rows: &[[Tensor; 3]]) -> Result<[Tensor; 3]> {
-    let mut parts = try_vec(rows.len())?;
-    for row in rows {
-        parts.push(Sparse::new(row.each_ref())?);
-    }
-    if batch.is_empty() {
-        return Ok(rows[0].clone());
-    }
-    let (added, rank) = (batch.len(), batch.len() + parts[0].rank());
-    let mut shape = try_collect(rank, batch.iter().map(|&size| size as i64))?;
-    shape.resize(rank, 0);
-    for part in &parts {
-        part.check_sizes()?;
-        ensure!(
-            added + part.rank() == rank,
-            "sparse tensors of the ranks {} and {} cannot be stacked",
-            rank - added,
-            part.rank()
-        );
-        (shape[added..].iter_mut().zip(part.shape))
-            .for_each(|(most, &size)| *most = size.max(*most));
-    }
-    let total = parts.iter().map(|part| part.indices.count).sum();
-    let mut indices = cx.alloc(DType::I64, &[total, rank])?;
-    let mut free = rows_mut(&mut indices)?;
-    for_each_stretch(batch, 0..parts.len(), |outer, done, count| {
-        for (last, part) in (0..).zip(&parts[done..][..count]) {
-            for (inner, row) in part.indices.iter().zip(&mut free) {
-                (row.iter_mut().zip(outer)).for_each(|(to, &at)| *to = at as i64);
-                row[added - 1] = last;
-                row[added..].copy_from_slice(inner);
-            }
-        }
-        Ok(())
-    })?;
-    drop(free);
-    let mut values = parts.iter().map(|part| part.values);
-    let values = chain(cx, parts[0].values.dtype(), &[total], &mut values)?;
-    Ok([indices, values, cx.tensor(&[rank], &shape)?])
 }

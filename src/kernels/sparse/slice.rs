@@ -131,14 +131,11 @@ fn split(setup: &mut Setup<'_>) -> Result<Box<dyn Kernel>> {
             pieces <= size,
             "an axis of size {size} cannot make {pieces} pieces"
         );
+        sparse.check_bounds()?;
         let (short, longer) = (size / pieces, size % pieces);
         let start = |piece: i64| piece * short + piece.min(longer);
         let mut owners = try_vec(count)?;
         for at in sparse.indices.iter().map(|index| index[axis]) {
-            ensure!(
-                (0..size).contains(&at),
-                "the coordinate {at} is not in [0, {size})"
-            );
             owners.push(if at < start(longer) {
                 at / (short + 1)
             } else {

@@ -8,10 +8,9 @@ use super::geometry::{
     Ints, Sizes, bypass_if, exact, length, multiply, one, only_rank, partial, per_axis, ranked,
     shape_from, sizes_of, vector,
 };
-use super::remap::folded;
 use super::shape::index_tensor;
 use super::strided::{Walk, strides};
-use crate::types::{ANY, NUMBERS};
+use crate::types::ANY;
 
 pub(super) fn register(registry: &mut Registry) {
     registry
@@ -20,11 +19,6 @@ pub(super) fn register(registry: &mut Registry) {
         .kernel(tile)
         .simplify(|editor| bypass_if(editor, tiles_once))
         .types("T", ANY);
-    registry
-        .op("TileGrad")
-        .shape(|cx| only_rank(cx, cx.shape(0).rank()))
-        .kernel(tile_gradient)
-        .types("T", NUMBERS);
     registry
         .op("BroadcastTo")
         .shape(broadcast_shape)
@@ -73,22 +67,6 @@ fn tile(_: &mut Setup<'_>) -> Result<Box<dyn Kernel>> {
             walk.whole(stride, input.shape()[axis]);
         }
         Ok(walk.read(cx, input, &dims)?.into())
-    })
-}
-
-/// Sums the tiles.
-fn tile_gradient(_: &mut Setup<'_>) -> Result<Box<dyn Kernel>> {
-    kernel(|cx, inputs| {
-        let mut dims = inputs[0].shape().to_dims();
-        let multiples = per_axis(&inputs[1], dims.len(), "multiples")?;
-        for (size, times) in dims.iter_mut().zip(multiples) {
-            ensure!(
-                times > 0 && size.is_multiple_of(times as usize),
-                "an axis of size {size} is not made of {times} tiles"
-            );
-            *size /= times as usize;
-        }
-        Ok(folded(cx, &inputs[0], &dims, &|axis, at| at % dims[axis])?.into())
     })
 }
 

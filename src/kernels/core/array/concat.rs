@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use millrace_exec::{Context, Editor, Inputs, Kernel, Outputs, Registry, Setup, kernel};
 use millrace_graph::ShapeContext;
-use millrace_tensor::{Dim, PartialShape, Result, Tensor, ensure};
+use millrace_tensor::{Dim, PartialShape, Result, Tensor, ensure, to_size};
 
 use super::copy::{Block, assemble};
 use super::geometry::{
@@ -192,9 +192,10 @@ fn offsets(_: &mut Setup<'_>) -> Result<Box<dyn Kernel>> {
         joined[axis] = Some(0);
         let offset_of = |shape: &Tensor| {
             let start = joined[axis].unwrap_or_default() as i64;
-            let part = PartialShape::from_i64(&vector(shape, "a shape")?)?;
-            append(&mut joined, part.dims().unwrap_or_default(), axis)?;
-            ensure!(joined[axis].is_some(), "{part} has no size on axis {axis}");
+            let sizes = vector(shape, "a shape")?
+                .into_iter()
+                .map(|size| to_size(size).map(Some));
+            append(&mut joined, &sizes.collect::<Result<Sizes>>()?, axis)?;
             let offset = (0..rank).map(|index| if index == axis { start } else { 0 });
             index_tensor(cx, shape.dtype(), &[rank], offset)
         };

@@ -11,7 +11,7 @@ use millrace_tensor::{
 
 use super::Ragged;
 use super::gather::{descend, uniform_splits};
-use crate::PLAIN;
+use crate::{PLAIN, lasting};
 
 pub(super) fn register(registry: &mut Registry) {
     registry
@@ -79,12 +79,7 @@ fn encode(setup: &mut Setup<'_>) -> Result<Box<dyn Kernel>> {
     kernel(move |cx, inputs| {
         let mut splits = Vec::new();
         for input in 0..inputs.count() {
-            let mut part = inputs.take(input);
-            // The variant may outlive the run, and with it the caller's memory.
-            if part.is_lent() {
-                part.make_unique()?;
-            }
-            splits.push(part);
+            splits.push(lasting(inputs.take(input))?);
         }
         let values = splits.remove(splits.len() - 1);
         if is_batched || !splits.is_empty() {
