@@ -2,7 +2,18 @@
 
 #![forbid(unsafe_code)]
 
+mod batch_function;
+mod dataset;
+mod draws;
+mod element;
+mod queue;
+mod sharing;
+
 use millrace_exec::Registry;
 
 /// Adds this crate's ops.
-pub fn register(_registry: &mut Registry) {}
+pub fn register(registry: &mut Registry) {
+    batch_function::register(registry);
+    dataset::register(registry);
+    queue::register(registry);
+}
