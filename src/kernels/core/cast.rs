@@ -140,18 +140,23 @@ fn direct_loop(from: DType, to: DType) -> Option<Loop> {
         Bool => f32, |from, to| convert(from, to, |x| x.get().into());
         Bool => i32, |from, to| convert(from, to, |x| x.get().into());
         u8 => f32, |from, to| convert(from, to, f32::from);
+        u8 => i32, |from, to| convert(from, to, i32::from);
+        i32 => u8, |from, to| convert(from, to, |x| x as u8);
         i32 => f32, |from, to| convert(from, to, |x| x as f32);
         i32 => i64, |from, to| convert(from, to, i64::from);
         i64 => f32, |from, to| convert(from, to, |x| x as f32);
         i64 => i32, |from, to| convert(from, to, |x| x as i32);
         f16 => f32, |from, to| from.convert_to_f32_slice(to);
         bf16 => f32, |from, to| convert(from, to, bf16::to_f32);
+        f32 => Bool, |from, to| convert(from, to, |x| (x != 0.0).into());
         f32 => u8, |from, to| convert(from, to, |x| x as u8);
         f32 => i32, |from, to| convert(from, to, |x| x as i32);
         f32 => f16, |from, to| to.convert_from_f32_slice(from);
         f32 => bf16, |from, to| convert(from, to, bf16::from_f32);
         f32 => f64, |from, to| convert(from, to, f64::from);
         f64 => f32, |from, to| convert(from, to, |x| x as f32);
+        Complex32 => Complex64, |from, to| convert(from, to, |z| Complex64::new(z.re.into(), z.im.into()));
+        Complex64 => Complex32, |from, to| convert(from, to, |z| Complex32::new(z.re as f32, z.im as f32));
     }
 }
 
@@ -222,7 +227,7 @@ fn truncated_bits(from: DType, to: DType) -> u32 {
 }
 
 /// A quantised type is cast as the integer that stores it.
-fn storage(dtype: DType) -> DType {
+pub fn storage(dtype: DType) -> DType {
     match dtype {
         DType::QI8 => DType::I8,
         DType::QU8 => DType::U8,

@@ -21,7 +21,7 @@ mod list;
 mod matmul;
 mod pooling;
 pub mod printf;
-mod reduction;
+pub mod reduction;
 mod resize;
 pub mod shapes;
 mod softmax;

@@ -14,16 +14,34 @@ use smallvec::SmallVec;
 
 use crate::elementwise::{for_type, maximum, minimum};
 use crate::in_place::recycle;
+use crate::types::{NUMBERS, REALS};
 use crate::widen::{convert, narrow, wide_type, widen};
 
 pub(crate) fn register(registry: &mut Registry) {
     for op in ["Sum", "Mean", "Prod", "Max", "Min", "All", "Any"] {
         registry.op(op).shape(reduced_shape).kernel(prepare);
     }
+    for op in ["Sum", "Mean", "Prod"] {
+        registry.op(op).types("T", NUMBERS);
+    }
+    for op in ["Max", "Min"] {
+        registry.op(op).types("T", REALS);
+    }
     for op in ["ArgMax", "ArgMin"] {
-        registry.op(op).shape(position_shape).kernel(position);
+        registry
+            .op(op)
+            .types("T", ORDERED)
+            .shape(position_shape)
+            .kernel(position);
     }
 }
+
+const ORDERED: &[DType] = {
+    use DType::*;
+    &[
+        F16, BF16, F32, F64, I8, I16, I32, I64, U8, U16, U32, U64, Bool,
+    ]
+};
 
 /// Reduces the middle axis of a tensor seen as `[outer, reduced, inner]`.
 type Pass = fn(&Context<'_>, &Tensor, [usize; 3]) -> Result<Tensor>;
@@ -100,7 +118,7 @@ fn plain_pass<T: Element + Copy>(
 }
 
 /// A reduction op, chosen for one type.
-pub(crate) struct Reducer {
+pub struct Reducer {
     pass: Pass,
     dtype: DType,
     work_type: DType,
@@ -108,7 +126,8 @@ pub(crate) struct Reducer {
 }
 
 impl Reducer {
-    pub(crate) fn new(op: &str, dtype: DType) -> Result<Self> {
+    /// One of this module's reductions, such as `Sum` or `Max`.
+    pub fn new(op: &str, dtype: DType) -> Result<Self> {
         let averages = op == "Mean";
         // A mean of integers must not wrap on the way.
         let summed = if averages && wide_type(dtype) == DType::I32 {
@@ -125,8 +144,21 @@ impl Reducer {
         })
     }
 
+    /// Reduces the axes that a tensor lists.
+    pub fn reduce_listed(
+        &self,
+        cx: &Context<'_>,
+        input: &Tensor,
+        axes: &Tensor,
+        keep_dims: bool,
+    ) -> Result<Tensor> {
+        let reduced = reduced_axes(axes, input.rank())?;
+        let dims: Dims = reduced_dims(input.shape(), &reduced, keep_dims.then_some(1)).collect();
+        self.reduce(cx, input, |axis| reduced[axis], &dims)
+    }
+
     /// Reduces the axes for which `is_reduced` holds, and gives the result the shape `dims`.
-    pub(crate) fn reduce(
+    pub fn reduce(
         &self,
         cx: &Context<'_>,
         input: &Tensor,
@@ -242,7 +274,8 @@ fn reduced_dims<T: Copy>(
         .filter_map(move |(&dim, &reduced)| if reduced { kept_as } else { Some(dim) })
 }
 
-fn reduced_shape(cx: &ShapeContext<'_>) -> Result<Vec<PartialShape>> {
+/// The shape rule of a reduction of the first input along the axes in the second.
+pub fn reduced_shape(cx: &ShapeContext<'_>) -> Result<Vec<PartialShape>> {
     let keep_dims = cx.attrs().bool("keep_dims")?;
     Ok(vec![match (cx.shape(0).dims(), cx.constant(1)) {
         (Some(dims), Some(axes)) => PartialShape::new(reduced_dims(
@@ -263,11 +296,8 @@ fn prepare(setup: &mut Setup<'_>) -> Result<Box<dyn Kernel>> {
         setup.attrs().bool("keep_dims")?,
     );
     kernel(move |cx, inputs| {
-        let reduced = reduced_axes(&inputs[1], inputs[0].rank())?;
-        let dims: Dims =
-            reduced_dims(inputs[0].shape(), &reduced, keep_dims.then_some(1)).collect();
         Ok(reducer
-            .reduce(cx, &inputs[0], |axis| reduced[axis], &dims)?
+            .reduce_listed(cx, &inputs[0], &inputs[1], keep_dims)?
             .into())
     })
 }
@@ -311,38 +341,66 @@ fn position(setup: &mut Setup<'_>) -> Result<Box<dyn Kernel>> {
             DType::Bool => convert(cx, Cow::Borrowed(&inputs[0]), DType::I32)?,
             _ => widen(cx, &inputs[0])?,
         };
-        let mut output = cx.alloc(DType::I64, &dims)?;
+        let mut output = cx.zeros(DType::I64, &dims)?;
+        let positions = output.values_mut()?;
         with_element!(input.dtype(), [f32, f64, i32, i64, u64], T => {
-            find_extremes::<T>(input.values()?, sizes, greatest, output.values_mut()?);
+            let find = if greatest { find_extremes::<T, true> } else { find_extremes::<T, false> };
+            let (values, matrix_len) = (input.values::<T>()?, sizes[0] * sizes[1]);
+            cx.pool().split_rows(positions, sizes[1], matrix_len, |matrices, positions| {
+                let values = values[matrices.start * matrix_len..].chunks(matrix_len);
+                values.zip(positions.chunks_mut(sizes[1])).for_each(|(matrix, positions)| find(matrix, positions));
+            });
             Ok(())
         })?;
         Ok(narrow(cx, output, index_type)?.into())
     })
 }
 
-/// The first position of the extreme value along the middle axis. A NaN is passed over.
-fn find_extremes<T: PartialOrd + Copy>(
-    values: &[T],
-    [reduced, inner]: [usize; 2],
-    greatest: bool,
-    positions: &mut [i64],
-) {
-    for (at, position) in positions.iter_mut().enumerate() {
-        let line = values[at / inner * reduced * inner + at % inner..]
-            .iter()
-            .step_by(inner)
-            .take(reduced);
-        let mut numbers = (0..)
-            .zip(line.copied())
-            .skip_while(|(_, value)| value.partial_cmp(value).is_none());
-        let beats = |a, b| if greatest { a > b } else { a < b };
-        let best = numbers.next().map(|first| {
-            numbers.fold(
-                first,
-                |best, next| if beats(next.1, best.1) { next } else { best },
-            )
-        });
-        *position = best.map_or(0, |(index, _)| index);
+/// How many values a search compares at a time.
+const SEARCH_BLOCK: usize = 64;
+
+/// The first row with the extreme value, for each column of a matrix. A NaN is passed over.
+/// `positions` starts as zeros.
+fn find_extremes<T: PartialOrd + Copy, const GREATEST: bool>(matrix: &[T], positions: &mut [i64]) {
+    let is_nan = |value: T| value.partial_cmp(&value).is_none();
+    let beats = |value: T, best: T| {
+        (if GREATEST { value > best } else { value < best }) | (is_nan(best) & !is_nan(value))
+    };
+    if let [position] = positions {
+        let mut best = matrix[0];
+        for (start, block) in (0..).step_by(SEARCH_BLOCK).zip(matrix.chunks(SEARCH_BLOCK)) {
+            // Most blocks hold no new extreme, and this test of them vectorises.
+            if block
+                .iter()
+                .fold(false, |any, &value| any | beats(value, best))
+            {
+                for (at, &value) in (start..).zip(block) {
+                    if beats(value, best) {
+                        (best, *position) = (value, at);
+                    }
+                }
+            }
+        }
+        return;
+    }
+    let width = positions.len();
+    for (start, positions) in (0..)
+        .step_by(SEARCH_BLOCK)
+        .zip(positions.chunks_mut(SEARCH_BLOCK))
+    {
+        let mut bests = [matrix[0]; SEARCH_BLOCK];
+        bests[..positions.len()].copy_from_slice(&matrix[start..][..positions.len()]);
+        for (at, row) in (0..).zip(matrix.chunks(width)) {
+            for ((best, position), &value) in
+                bests.iter_mut().zip(&mut *positions).zip(&row[start..])
+            {
+                (*best, *position) = if beats(value, *best) {
+                    (value, at)
+                } else {
+                    (*best, *position)
+                };
+            }
+        }
     }
 }
 

@@ -3,24 +3,35 @@
 use std::borrow::Cow::{self, Borrowed, Owned};
 
 use millrace_compute::softmax::{log_softmax, softmax};
-use millrace_exec::{Context, Kernel, Registry, Setup, kernel};
+use millrace_exec::{Context, Inputs, Kernel, Outputs, Registry, Setup, kernel};
 use millrace_graph::ShapeContext;
-use millrace_tensor::{DType, PartialShape, Result, Tensor, ensure};
+use millrace_tensor::{DType, PartialShape, Result, Tensor, ensure, with_element};
 
 use crate::elementwise::{BinaryOp, Layout, broadcast_shapes};
 use crate::in_place::{overwrite, owned_or};
 use crate::reduction::Reducer;
 use crate::shapes;
+use crate::types::FLOATS;
 use crate::widen::{convert, narrow, wide_type, widen};
 
 pub(crate) fn register(registry: &mut Registry) {
     for op in ["Softmax", "LogSoftmax"] {
-        registry.op(op).shape(shapes::unchanged).kernel(prepare);
+        registry
+            .op(op)
+            .types("T", FLOATS)
+            .shape(shapes::unchanged)
+            .kernel(prepare);
     }
     registry
         .op("SoftmaxCrossEntropyWithLogits")
+        .types("T", FLOATS)
         .shape(cross_entropy_shapes)
         .kernel(cross_entropy);
+    registry
+        .op("SparseSoftmaxCrossEntropyWithLogits")
+        .types("T", FLOATS)
+        .shape(sparse_cross_entropy_shapes)
+        .kernel(|_| kernel(sparse_cross_entropy));
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -113,6 +124,54 @@ fn cross_entropy(setup: &mut Setup<'_>) -> Result<Box<dyn Kernel>> {
             .for_each(|spent| cx.recycle(spent));
         Ok([narrow(cx, loss, dtype)?, narrow(cx, gradient, dtype)?].into())
     })
+}
+
+fn sparse_cross_entropy_shapes(cx: &ShapeContext<'_>) -> Result<Vec<PartialShape>> {
+    let ([batch, classes], [labels]) = (cx.shape(0).with_rank()?, cx.shape(1).with_rank()?);
+    let batch = PartialShape::merge_dims(batch, labels)?;
+    Ok(vec![
+        PartialShape::new([batch]),
+        PartialShape::new([batch, classes]),
+    ])
+}
+
+/// Like [`cross_entropy`], for labels that are the numbers of classes.
+fn sparse_cross_entropy(cx: &Context<'_>, inputs: &mut Inputs<'_>) -> Result<Outputs> {
+    let ([batch, classes], [count]) = (inputs[0].dims("logits")?, inputs[1].dims("labels")?);
+    ensure!(
+        batch == count,
+        "logits and labels must have the same first dimension, not {batch} and {count}"
+    );
+    ensure!(
+        classes > 0,
+        "Must have at least one class, but the logits have none"
+    );
+    let (dtype, labels) = (inputs[0].dtype(), inputs[1].ints()?);
+    for &label in &labels {
+        ensure!(
+            (0..classes as i64).contains(&label),
+            "Received a label value of {label} which is outside the valid range of [0, {classes})"
+        );
+    }
+    let logits = convert(
+        cx,
+        owned_or(inputs.take_unique(0), || &inputs[0]),
+        wide_type(dtype),
+    )?;
+    let logarithms = normalise(cx, Form::Logarithms, Borrowed(&logits))?;
+    let mut gradient = normalise(cx, Form::Shares, logits)?;
+    let mut loss = cx.alloc(gradient.dtype(), &[batch])?;
+    with_element!(gradient.dtype(), [f32, f64], T => {
+        let (logarithms, gradient) = (logarithms.values::<T>()?, gradient.values_mut::<T>()?);
+        for (row, (loss, &label)) in loss.values_mut::<T>()?.iter_mut().zip(&labels).enumerate() {
+            let at = row * classes + label as usize;
+            *loss = 0.0 - logarithms[at];
+            gradient[at] -= 1.0;
+        }
+        Ok(())
+    })?;
+    cx.recycle(logarithms);
+    Ok([narrow(cx, loss, dtype)?, narrow(cx, gradient, dtype)?].into())
 }
 
 #[cfg(test)]

@@ -20,6 +20,14 @@ pub const INDICES: &[DType] = &[I32, I64];
 /// [`FLOATS`] and [`INTEGERS`].
 pub const REALS: &[DType] = &[F16, BF16, F32, F64, I8, I16, I32, I64, U8, U16, U32, U64];
 
+/// The [`REALS`] that have a sign.
+pub const SIGNED_REALS: &[DType] = &[F16, BF16, F32, F64, I8, I16, I32, I64];
+
+/// [`SIGNED_REALS`] and [`COMPLEX`].
+pub const SIGNED_NUMBERS: &[DType] = &[
+    F16, BF16, F32, F64, I8, I16, I32, I64, Complex64, Complex128,
+];
+
 /// [`REALS`] and [`COMPLEX`].
 pub const NUMBERS: &[DType] = &[
     F16, BF16, F32, F64, I8, I16, I32, I64, U8, U16, U32, U64, Complex64, Complex128,

@@ -40,6 +40,7 @@ use millrace_exec::Registry;
 pub use broadcast::broadcast;
 pub use fill::filled;
 pub(crate) use geometry::scalar;
+pub use reshape::reshaped;
 pub use shape::index_tensor;
 pub use transpose::{conjugated, permuted};
 pub use update::update_variable;

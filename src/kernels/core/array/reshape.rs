@@ -39,7 +39,8 @@ fn extent(sizes: impl Iterator<Item = Dim>) -> Result<(Dim, bool)> {
     Ok((product, has_zero))
 }
 
-fn reshaped(input: Option<&[Dim]>, shape: &Tensor) -> Result<Sizes> {
+/// The sizes that `Reshape` gives an input, with a -1 in `shape` worked out where that is possible.
+pub fn reshaped(input: Option<&[Dim]>, shape: &Tensor) -> Result<Sizes> {
     let wanted = vector_or_scalar(shape, "the new shape")?;
     let (mut sizes, mut free) = (Sizes::new(), None);
     for (axis, &size) in wanted.iter().enumerate() {

@@ -9,20 +9,26 @@ use millrace_tensor::{Dims, PartialShape, Result, ensure};
 use super::BinaryOp;
 use crate::in_place::owned_or;
 use crate::reduction::Reducer;
+use crate::types::NUMBERS;
+use crate::window::Format;
 
 pub(super) fn register(registry: &mut Registry) {
-    registry
-        .op("BiasAdd")
-        .shape(bias_add_shape)
-        .kernel(bias_add);
+    for op in ["BiasAdd", "BiasAddV1"] {
+        registry
+            .op(op)
+            .types("T", NUMBERS)
+            .shape(bias_add_shape)
+            .kernel(bias_add);
+    }
     registry
         .op("BiasAddGrad")
+        .types("T", NUMBERS)
         .shape(gradient_shape)
         .kernel(gradient);
 }
 
 fn channels_first(attrs: &Attrs) -> Result<bool> {
-    Ok(attrs.string("data_format")? == "NCHW")
+    Ok(Format::new(attrs)? == Format::Nchw)
 }
 
 fn channel_axis(channels_first: bool, rank: usize) -> Result<usize> {

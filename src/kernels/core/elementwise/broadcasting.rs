@@ -114,21 +114,25 @@ pub fn spread(shapes: &[&Shape], inputs: &mut [Broadcast]) -> Result<Shape> {
 
 /// Rough cycles for one element of a formula that has no vector function.
 pub const PLAIN_COST: usize = 4;
+/// The same for a formula that calls a function such as `sin` or `pow`.
+pub const FUNCTION_COST: usize = 40;
 
-/// Broadcasts two tensors, and has `block` compute the output from slices of equal length.
+/// Broadcasts two tensors, and has `block` compute the output from slices of equal length, at
+/// `cost` cycles an element.
 ///
 /// `block` is a pointer so that this is compiled once for a pair of types, not once for each op.
 pub fn zip<T: Element + Copy, U: Element>(
     cx: &Context<'_>,
     a: &Tensor,
     b: &Tensor,
+    cost: usize,
     block: fn(&[T], &[T], &mut [U]),
 ) -> Result<Tensor> {
     let layout = Layout::new([a.shape(), b.shape()])?;
     let mut output = cx.alloc(U::DTYPE, &layout.shape)?;
     let (a, b) = (a.values()?, b.values()?);
     cx.pool()
-        .split_rows(output.values_mut()?, 1, PLAIN_COST, |range, output| {
+        .split_rows(output.values_mut()?, 1, cost, |range, output| {
             let (mut a, mut b) = (
                 Reader::new(a, &layout.inputs[0], range.start),
                 Reader::new(b, &layout.inputs[1], range.start),

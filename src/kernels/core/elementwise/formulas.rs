@@ -3,11 +3,14 @@
 use millrace_tensor::{Complex64, Result, TString, try_vec};
 use num_traits::{Float, PrimInt, WrappingMul};
 
-pub(super) const SELU_SCALE: f64 = 1.050_700_987_355_480_5;
-pub(super) const SELU_NEGATIVE_SCALE: f64 = 1.758_099_340_847_376_8;
+/// SELU's slope above zero.
+pub const SELU_SCALE: f64 = 1.050_700_987_355_480_5;
+/// SELU's factor of `e^x - 1` below zero.
+pub const SELU_NEGATIVE_SCALE: f64 = 1.758_099_340_847_376_8;
 
 /// The greater value, or NaN if either is.
-pub(crate) fn maximum<T: PartialOrd>(a: T, b: T) -> T {
+#[inline]
+pub fn maximum<T: PartialOrd>(a: T, b: T) -> T {
     if a < b || b.partial_cmp(&b).is_none() {
         b
     } else {
@@ -16,7 +19,8 @@ pub(crate) fn maximum<T: PartialOrd>(a: T, b: T) -> T {
 }
 
 /// The lesser value, or NaN if either is.
-pub(crate) fn minimum<T: PartialOrd>(a: T, b: T) -> T {
+#[inline]
+pub fn minimum<T: PartialOrd>(a: T, b: T) -> T {
     if b < a || b.partial_cmp(&b).is_none() {
         b
     } else {
@@ -58,7 +62,22 @@ pub(super) fn softplus<T: Float>(x: T) -> T {
     x.max(T::zero()) + (-x.abs()).exp().ln_1p()
 }
 
-pub(super) fn complex_tanh(x: Complex64) -> Complex64 {
+/// `a / b`, without squaring the parts of `b`, which could overflow or vanish.
+pub fn complex_quotient(a: Complex64, b: Complex64) -> Complex64 {
+    let size = b.re.abs().max(b.im.abs());
+    if size == 0.0 {
+        return a / b.re;
+    }
+    let unit = b / size;
+    a * unit.conj() / unit.norm_sqr() / size
+}
+
+pub(super) fn complex_reciprocal(x: Complex64) -> Complex64 {
+    complex_quotient(1.0.into(), x)
+}
+
+/// The hyperbolic tangent, also far from the imaginary axis.
+pub fn complex_tanh(x: Complex64) -> Complex64 {
     // Further out the usual quotient is infinity over infinity, and the result long since 1.
     if x.re.abs() > 300.0 {
         x.re.signum().into()
