@@ -1,9 +1,10 @@
-/* A steady run allocates only its outputs, and a deleted session gives back all its memory. */
+/* A steady run or eager op allocates only its outputs, and a deleted session gives back all its memory. */
 
 #include <errno.h>
 #include <stdatomic.h>
 
 #include "model.h"
+#include "tensorflow/c/eager/c_api.h"
 
 /* The handle, the shared buffer and the elements. */
 enum { BLOCKS_PER_OUTPUT = 3, RUNS = 100 };
@@ -60,6 +61,30 @@ static void steady_runs(TF_Status *status) {
   unload(model);
 }
 
+static void steady_eager_ops(TF_Status *status) {
+  TFE_ContextOptions *options = TFE_NewContextOptions();
+  TFE_Context *context = TFE_NewContext(options, status);
+  TF_Tensor *value = vector(POSITIVE, 3);
+  TFE_TensorHandle *input = TFE_NewTensorHandle(value, status), *result;
+  long before = 0;
+  for (int round = -RUNS; round < RUNS; round++) {
+    if (round == 0) before = allocations;
+    TFE_Op *op = TFE_NewOp(context, "LeakyRelu", status);
+    TFE_OpAddInput(op, input, status);
+    TFE_OpSetAttrFloat(op, "alpha", 0.5f);
+    TFE_Execute(op, &result, &(int){1}, status);
+    CHECK_OK(status);
+    TFE_DeleteOp(op);
+    TFE_DeleteTensorHandle(result);
+  }
+  /* The op and the handle; the elements are those of the last result. */
+  CHECK_EQ(allocations - before, 2 * RUNS);
+  TFE_DeleteTensorHandle(input);
+  TF_DeleteTensor(value);
+  TFE_DeleteContext(context);
+  TFE_DeleteContextOptions(options);
+}
+
 static void loading_again_and_again(TF_Status *status) {
   long before = 0;
   /* The first rounds fill tables that last as long as the process. */
@@ -77,6 +102,7 @@ static void loading_again_and_again(TF_Status *status) {
 int main(void) {
   TF_Status *status = TF_NewStatus();
   steady_runs(status);
+  steady_eager_ops(status);
   loading_again_and_again(status);
   TF_DeleteStatus(status);
   return 0;

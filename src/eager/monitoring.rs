@@ -1,35 +1,26 @@
 //! Metrics that a program keeps about itself: counters, gauges and samplers.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
 use millrace_proto::SampleHistogram;
-use millrace_tensor::{Result, bail, ensure, try_vec};
+use millrace_tensor::{Result, ensure, try_vec};
 use parking_lot::Mutex;
 
-/// The names of the metrics that exist.
-static NAMES: Mutex<BTreeSet<Vec<u8>>> = Mutex::new(BTreeSet::new());
-
-/// A named family of cells, one for each combination of label values.
+/// A family of cells, one for each combination of label values.
 pub struct Metric<Cell> {
-    name: Vec<u8>,
     new_cell: Box<dyn Fn() -> Cell + Send + Sync>,
     cells: Mutex<BTreeMap<Vec<Vec<u8>>, Arc<Cell>>>,
 }
 
 impl<Cell> Metric<Cell> {
-    /// A metric whose cells start as `new_cell` makes them. No other may have its name.
-    pub fn new(name: &[u8], new_cell: impl Fn() -> Cell + Send + Sync + 'static) -> Result<Self> {
-        if !NAMES.lock().insert(name.to_vec()) {
-            let name = name.escape_ascii();
-            bail!(AlreadyExists, "another metric is called '{name}'");
-        }
-        Ok(Self {
-            name: name.to_vec(),
+    /// A metric whose cells start as `new_cell` makes them.
+    pub fn new(new_cell: impl Fn() -> Cell + Send + Sync + 'static) -> Self {
+        Self {
             new_cell: Box::new(new_cell),
             cells: Mutex::default(),
-        })
+        }
     }
 
     /// The cell for these label values. The metric keeps it for as long as it lives itself.
@@ -37,12 +28,6 @@ impl<Cell> Metric<Cell> {
         let mut cells = self.cells.lock();
         let cell = cells.entry(labels);
         cell.or_insert_with(|| Arc::new((self.new_cell)())).clone()
-    }
-}
-
-impl<Cell> Drop for Metric<Cell> {
-    fn drop(&mut self) {
-        NAMES.lock().remove(&self.name);
     }
 }
 

@@ -9,8 +9,8 @@ use std::sync::Arc;
 
 use inference::Known;
 use millrace_exec::{Cancellation, Device, DeviceSpec};
-use millrace_graph::{ArgSignature, Attrs, OpSignature};
-use millrace_tensor::{DType, Error, Result, error};
+use millrace_graph::{ArgSignature, AttrKind, AttrSignature, Attrs, OpSignature};
+use millrace_tensor::{Code, DType, Error, Result, error};
 pub use record::Attr;
 use record::Record;
 pub use shapes::InputFact;
@@ -181,7 +181,19 @@ impl Op {
     pub(crate) fn final_attrs(&self, signature: &OpSignature) -> Result<Attrs> {
         let mut known = self.known(signature)?;
         known.finish(signature, &self.types);
-        signature.complete_attrs(&known.attrs())
+        let attrs = known.attrs();
+        // TensorFlow misses a type when it looks for the kernel, and so with another code.
+        let lacks_type = |attr: &AttrSignature| {
+            attr.r#type.kind == AttrKind::DType
+                && attr.default.is_none()
+                && attrs.get(&attr.name).is_none()
+        };
+        (signature.complete_attrs(&attrs)).map_err(|error| {
+            match signature.attrs.iter().any(lacks_type) {
+                true => error.with_code(Code::NotFound),
+                false => error,
+            }
+        })
     }
 
     pub(crate) fn input_types(&self) -> &[DType] {

@@ -142,7 +142,7 @@ pub extern "C" fn TFE_OpGetContext(
     guard(status, || Ok(required(op, "op")?.ctx)).unwrap_or_default()
 }
 
-/// Asks for a device by a full or partial name, such as "CPU:1". NULL or "" asks for none, which means the
+/// Asks for a device by a full or partial name, such as "/cpu:1". NULL or "" asks for none, which means the
 /// first CPU. An op with a resource input runs on that input's device regardless.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn TFE_OpSetDevice(

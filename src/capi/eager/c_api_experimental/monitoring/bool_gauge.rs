@@ -37,15 +37,13 @@ pub unsafe extern "C" fn TFE_MonitoringBoolGaugeCellValue(
 pub struct TFE_MonitoringBoolGauge0(Metric<TFE_MonitoringBoolGaugeCell>);
 
 /// Makes a boolean gauge. Free it with `TFE_MonitoringDeleteBoolGauge0`.
-/// A name that another metric has gives `TF_ALREADY_EXISTS` and NULL.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn TFE_MonitoringNewBoolGauge0(
-    name: *const c_char,
+pub extern "C" fn TFE_MonitoringNewBoolGauge0(
+    _name: *const c_char,
     status: Option<&mut TF_Status>,
     _description: *const c_char,
 ) -> Option<Box<TFE_MonitoringBoolGauge0>> {
-    // SAFETY: the caller passes a name.
-    unsafe { new_metric(name, status, TFE_MonitoringBoolGauge0) }
+    new_metric(status, TFE_MonitoringBoolGauge0)
 }
 
 /// Frees the gauge and its cell. NULL is ignored.
@@ -68,14 +66,13 @@ pub struct TFE_MonitoringBoolGauge1(Metric<TFE_MonitoringBoolGaugeCell>);
 
 /// Like `TFE_MonitoringNewBoolGauge0`, with one label.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn TFE_MonitoringNewBoolGauge1(
-    name: *const c_char,
+pub extern "C" fn TFE_MonitoringNewBoolGauge1(
+    _name: *const c_char,
     status: Option<&mut TF_Status>,
     _description: *const c_char,
     _label1: *const c_char,
 ) -> Option<Box<TFE_MonitoringBoolGauge1>> {
-    // SAFETY: the caller passes a name.
-    unsafe { new_metric(name, status, TFE_MonitoringBoolGauge1) }
+    new_metric(status, TFE_MonitoringBoolGauge1)
 }
 
 /// Frees the gauge and its cells. NULL is ignored.
@@ -99,15 +96,14 @@ pub struct TFE_MonitoringBoolGauge2(Metric<TFE_MonitoringBoolGaugeCell>);
 
 /// Like `TFE_MonitoringNewBoolGauge0`, with two labels.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn TFE_MonitoringNewBoolGauge2(
-    name: *const c_char,
+pub extern "C" fn TFE_MonitoringNewBoolGauge2(
+    _name: *const c_char,
     status: Option<&mut TF_Status>,
     _description: *const c_char,
     _label1: *const c_char,
     _label2: *const c_char,
 ) -> Option<Box<TFE_MonitoringBoolGauge2>> {
-    // SAFETY: the caller passes a name.
-    unsafe { new_metric(name, status, TFE_MonitoringBoolGauge2) }
+    new_metric(status, TFE_MonitoringBoolGauge2)
 }
 
 /// Frees the gauge and its cells. NULL is ignored.

@@ -37,15 +37,13 @@ pub unsafe extern "C" fn TFE_MonitoringCounterCellValue(
 pub struct TFE_MonitoringCounter0(Metric<TFE_MonitoringCounterCell>);
 
 /// Makes a counter. Free it with `TFE_MonitoringDeleteCounter0`.
-/// A name that another metric has gives `TF_ALREADY_EXISTS` and NULL.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn TFE_MonitoringNewCounter0(
-    name: *const c_char,
+pub extern "C" fn TFE_MonitoringNewCounter0(
+    _name: *const c_char,
     status: Option<&mut TF_Status>,
     _description: *const c_char,
 ) -> Option<Box<TFE_MonitoringCounter0>> {
-    // SAFETY: the caller passes a name.
-    unsafe { new_metric(name, status, TFE_MonitoringCounter0) }
+    new_metric(status, TFE_MonitoringCounter0)
 }
 
 /// Frees the counter and its cell. NULL is ignored.
@@ -68,14 +66,13 @@ pub struct TFE_MonitoringCounter1(Metric<TFE_MonitoringCounterCell>);
 
 /// Like `TFE_MonitoringNewCounter0`, with one label.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn TFE_MonitoringNewCounter1(
-    name: *const c_char,
+pub extern "C" fn TFE_MonitoringNewCounter1(
+    _name: *const c_char,
     status: Option<&mut TF_Status>,
     _description: *const c_char,
     _label1: *const c_char,
 ) -> Option<Box<TFE_MonitoringCounter1>> {
-    // SAFETY: the caller passes a name.
-    unsafe { new_metric(name, status, TFE_MonitoringCounter1) }
+    new_metric(status, TFE_MonitoringCounter1)
 }
 
 /// Frees the counter and its cells. NULL is ignored.
@@ -99,15 +96,14 @@ pub struct TFE_MonitoringCounter2(Metric<TFE_MonitoringCounterCell>);
 
 /// Like `TFE_MonitoringNewCounter0`, with two labels.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn TFE_MonitoringNewCounter2(
-    name: *const c_char,
+pub extern "C" fn TFE_MonitoringNewCounter2(
+    _name: *const c_char,
     status: Option<&mut TF_Status>,
     _description: *const c_char,
     _label1: *const c_char,
     _label2: *const c_char,
 ) -> Option<Box<TFE_MonitoringCounter2>> {
-    // SAFETY: the caller passes a name.
-    unsafe { new_metric(name, status, TFE_MonitoringCounter2) }
+    new_metric(status, TFE_MonitoringCounter2)
 }
 
 /// Frees the counter and its cells. NULL is ignored.

@@ -37,15 +37,13 @@ pub unsafe extern "C" fn TFE_MonitoringIntGaugeCellValue(
 pub struct TFE_MonitoringIntGauge0(Metric<TFE_MonitoringIntGaugeCell>);
 
 /// Makes an integer gauge. Free it with `TFE_MonitoringDeleteIntGauge0`.
-/// A name that another metric has gives `TF_ALREADY_EXISTS` and NULL.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn TFE_MonitoringNewIntGauge0(
-    name: *const c_char,
+pub extern "C" fn TFE_MonitoringNewIntGauge0(
+    _name: *const c_char,
     status: Option<&mut TF_Status>,
     _description: *const c_char,
 ) -> Option<Box<TFE_MonitoringIntGauge0>> {
-    // SAFETY: the caller passes a name.
-    unsafe { new_metric(name, status, TFE_MonitoringIntGauge0) }
+    new_metric(status, TFE_MonitoringIntGauge0)
 }
 
 /// Frees the gauge and its cell. NULL is ignored.
@@ -68,14 +66,13 @@ pub struct TFE_MonitoringIntGauge1(Metric<TFE_MonitoringIntGaugeCell>);
 
 /// Like `TFE_MonitoringNewIntGauge0`, with one label.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn TFE_MonitoringNewIntGauge1(
-    name: *const c_char,
+pub extern "C" fn TFE_MonitoringNewIntGauge1(
+    _name: *const c_char,
     status: Option<&mut TF_Status>,
     _description: *const c_char,
     _label1: *const c_char,
 ) -> Option<Box<TFE_MonitoringIntGauge1>> {
-    // SAFETY: the caller passes a name.
-    unsafe { new_metric(name, status, TFE_MonitoringIntGauge1) }
+    new_metric(status, TFE_MonitoringIntGauge1)
 }
 
 /// Frees the gauge and its cells. NULL is ignored.
@@ -99,15 +96,14 @@ pub struct TFE_MonitoringIntGauge2(Metric<TFE_MonitoringIntGaugeCell>);
 
 /// Like `TFE_MonitoringNewIntGauge0`, with two labels.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn TFE_MonitoringNewIntGauge2(
-    name: *const c_char,
+pub extern "C" fn TFE_MonitoringNewIntGauge2(
+    _name: *const c_char,
     status: Option<&mut TF_Status>,
     _description: *const c_char,
     _label1: *const c_char,
     _label2: *const c_char,
 ) -> Option<Box<TFE_MonitoringIntGauge2>> {
-    // SAFETY: the caller passes a name.
-    unsafe { new_metric(name, status, TFE_MonitoringIntGauge2) }
+    new_metric(status, TFE_MonitoringIntGauge2)
 }
 
 /// Frees the gauge and its cells. NULL is ignored.

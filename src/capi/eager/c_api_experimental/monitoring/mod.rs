@@ -1,6 +1,6 @@
 //! Metrics that a program keeps about itself. Each kind has a type for every number of labels.
 //!
-//! A metric's description and the names of its labels are for exporters, and the library has none.
+//! A metric's name, its description and the names of its labels are for exporters, and the library has none.
 
 pub mod bool_gauge;
 pub mod counter;
@@ -18,19 +18,11 @@ use crate::boundary::{c_str, guard, shared};
 use crate::tf_status::TF_Status;
 
 /// The body of every `TFE_MonitoringNew*` whose cells start with their default value.
-///
-/// # Safety
-/// `name` is NULL or a string.
-unsafe fn new_metric<Cell: Default + 'static, T>(
-    name: *const c_char,
+fn new_metric<Cell: Default + 'static, T>(
     status: Option<&mut TF_Status>,
     wrap: fn(Metric<Cell>) -> T,
 ) -> Option<Box<T>> {
-    guard(status, || {
-        // SAFETY: by the contract.
-        let name = unsafe { c_str(name, "name") }?.to_bytes();
-        Ok(Box::new(wrap(Metric::new(name, Cell::default)?)))
-    })
+    guard(status, || Ok(Box::new(wrap(Metric::new(Cell::default)))))
 }
 
 /// The body of every `TFE_MonitoringGetCell*`.

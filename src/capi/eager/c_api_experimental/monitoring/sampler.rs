@@ -6,7 +6,7 @@ use millrace_eager::monitoring::{Buckets, Metric, Sampler};
 use millrace_proto::Message;
 
 use super::find_cell;
-use crate::boundary::{c_str, delete, guard, required, shared};
+use crate::boundary::{delete, guard, required, shared};
 use crate::tf_buffer::TF_Buffer;
 use crate::tf_status::TF_Status;
 
@@ -17,19 +17,17 @@ pub struct TFE_MonitoringSamplerCell(Sampler);
 pub struct TFE_MonitoringBuckets(Buckets);
 
 /// # Safety
-/// `name` is NULL or a string, and `buckets` is NULL or valid.
+/// `buckets` is NULL or valid.
 unsafe fn new_sampler<T>(
-    name: *const c_char,
     buckets: *const TFE_MonitoringBuckets,
     status: Option<&mut TF_Status>,
     wrap: fn(Metric<TFE_MonitoringSamplerCell>) -> T,
 ) -> Option<Box<T>> {
     guard(status, || {
         // SAFETY: by the contract.
-        let (name, buckets) =
-            unsafe { (c_str(name, "name")?, shared(buckets, "buckets")?.0.clone()) };
+        let buckets = unsafe { shared(buckets, "buckets") }?.0.clone();
         let new_cell = move || TFE_MonitoringSamplerCell(Sampler::new(&buckets));
-        Ok(Box::new(wrap(Metric::new(name.to_bytes(), new_cell)?)))
+        Ok(Box::new(wrap(Metric::new(new_cell))))
     })
 }
 
@@ -81,16 +79,15 @@ pub unsafe extern "C" fn TFE_MonitoringSamplerCellValue(
 pub struct TFE_MonitoringSampler0(Metric<TFE_MonitoringSamplerCell>);
 
 /// Makes a sampler. Free it with `TFE_MonitoringDeleteSampler0`. It copies `buckets`.
-/// A name that another metric has gives `TF_ALREADY_EXISTS` and NULL.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn TFE_MonitoringNewSampler0(
-    name: *const c_char,
+    _name: *const c_char,
     buckets: *mut TFE_MonitoringBuckets,
     status: Option<&mut TF_Status>,
     _description: *const c_char,
 ) -> Option<Box<TFE_MonitoringSampler0>> {
-    // SAFETY: the caller passes a name and buckets.
-    unsafe { new_sampler(name, buckets, status, TFE_MonitoringSampler0) }
+    // SAFETY: the caller passes buckets.
+    unsafe { new_sampler(buckets, status, TFE_MonitoringSampler0) }
 }
 
 /// Frees the sampler and its cell. NULL is ignored.
@@ -114,14 +111,14 @@ pub struct TFE_MonitoringSampler1(Metric<TFE_MonitoringSamplerCell>);
 /// Like `TFE_MonitoringNewSampler0`, with one label.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn TFE_MonitoringNewSampler1(
-    name: *const c_char,
+    _name: *const c_char,
     buckets: *mut TFE_MonitoringBuckets,
     status: Option<&mut TF_Status>,
     _description: *const c_char,
     _label1: *const c_char,
 ) -> Option<Box<TFE_MonitoringSampler1>> {
-    // SAFETY: the caller passes a name and buckets.
-    unsafe { new_sampler(name, buckets, status, TFE_MonitoringSampler1) }
+    // SAFETY: the caller passes buckets.
+    unsafe { new_sampler(buckets, status, TFE_MonitoringSampler1) }
 }
 
 /// Frees the sampler and its cells. NULL is ignored.
@@ -146,15 +143,15 @@ pub struct TFE_MonitoringSampler2(Metric<TFE_MonitoringSamplerCell>);
 /// Like `TFE_MonitoringNewSampler0`, with two labels.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn TFE_MonitoringNewSampler2(
-    name: *const c_char,
+    _name: *const c_char,
     buckets: *mut TFE_MonitoringBuckets,
     status: Option<&mut TF_Status>,
     _description: *const c_char,
     _label1: *const c_char,
     _label2: *const c_char,
 ) -> Option<Box<TFE_MonitoringSampler2>> {
-    // SAFETY: the caller passes a name and buckets.
-    unsafe { new_sampler(name, buckets, status, TFE_MonitoringSampler2) }
+    // SAFETY: the caller passes buckets.
+    unsafe { new_sampler(buckets, status, TFE_MonitoringSampler2) }
 }
 
 /// Frees the sampler and its cells. NULL is ignored.

@@ -41,15 +41,13 @@ pub unsafe extern "C" fn TFE_MonitoringStringGaugeCellValue(
 pub struct TFE_MonitoringStringGauge0(Metric<TFE_MonitoringStringGaugeCell>);
 
 /// Makes a string gauge. Free it with `TFE_MonitoringDeleteStringGauge0`.
-/// A name that another metric has gives `TF_ALREADY_EXISTS` and NULL.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn TFE_MonitoringNewStringGauge0(
-    name: *const c_char,
+pub extern "C" fn TFE_MonitoringNewStringGauge0(
+    _name: *const c_char,
     status: Option<&mut TF_Status>,
     _description: *const c_char,
 ) -> Option<Box<TFE_MonitoringStringGauge0>> {
-    // SAFETY: the caller passes a name.
-    unsafe { new_metric(name, status, TFE_MonitoringStringGauge0) }
+    new_metric(status, TFE_MonitoringStringGauge0)
 }
 
 /// Frees the gauge and its cell. NULL is ignored.
@@ -72,14 +70,13 @@ pub struct TFE_MonitoringStringGauge1(Metric<TFE_MonitoringStringGaugeCell>);
 
 /// Like `TFE_MonitoringNewStringGauge0`, with one label.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn TFE_MonitoringNewStringGauge1(
-    name: *const c_char,
+pub extern "C" fn TFE_MonitoringNewStringGauge1(
+    _name: *const c_char,
     status: Option<&mut TF_Status>,
     _description: *const c_char,
     _label1: *const c_char,
 ) -> Option<Box<TFE_MonitoringStringGauge1>> {
-    // SAFETY: the caller passes a name.
-    unsafe { new_metric(name, status, TFE_MonitoringStringGauge1) }
+    new_metric(status, TFE_MonitoringStringGauge1)
 }
 
 /// Frees the gauge and its cells. NULL is ignored.
@@ -103,15 +100,14 @@ pub struct TFE_MonitoringStringGauge2(Metric<TFE_MonitoringStringGaugeCell>);
 
 /// Like `TFE_MonitoringNewStringGauge0`, with two labels.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn TFE_MonitoringNewStringGauge2(
-    name: *const c_char,
+pub extern "C" fn TFE_MonitoringNewStringGauge2(
+    _name: *const c_char,
     status: Option<&mut TF_Status>,
     _description: *const c_char,
     _label1: *const c_char,
     _label2: *const c_char,
 ) -> Option<Box<TFE_MonitoringStringGauge2>> {
-    // SAFETY: the caller passes a name.
-    unsafe { new_metric(name, status, TFE_MonitoringStringGauge2) }
+    new_metric(status, TFE_MonitoringStringGauge2)
 }
 
 /// Frees the gauge and its cells. NULL is ignored.
@@ -136,16 +132,15 @@ pub struct TFE_MonitoringStringGauge3(Metric<TFE_MonitoringStringGaugeCell>);
 
 /// Like `TFE_MonitoringNewStringGauge0`, with three labels.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn TFE_MonitoringNewStringGauge3(
-    name: *const c_char,
+pub extern "C" fn TFE_MonitoringNewStringGauge3(
+    _name: *const c_char,
     status: Option<&mut TF_Status>,
     _description: *const c_char,
     _label1: *const c_char,
     _label2: *const c_char,
     _label3: *const c_char,
 ) -> Option<Box<TFE_MonitoringStringGauge3>> {
-    // SAFETY: the caller passes a name.
-    unsafe { new_metric(name, status, TFE_MonitoringStringGauge3) }
+    new_metric(status, TFE_MonitoringStringGauge3)
 }
 
 /// Frees the gauge and its cells. NULL is ignored.
@@ -171,8 +166,8 @@ pub struct TFE_MonitoringStringGauge4(Metric<TFE_MonitoringStringGaugeCell>);
 
 /// Like `TFE_MonitoringNewStringGauge0`, with four labels.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn TFE_MonitoringNewStringGauge4(
-    name: *const c_char,
+pub extern "C" fn TFE_MonitoringNewStringGauge4(
+    _name: *const c_char,
     status: Option<&mut TF_Status>,
     _description: *const c_char,
     _label1: *const c_char,
@@ -180,8 +175,7 @@ pub unsafe extern "C" fn TFE_MonitoringNewStringGauge4(
     _label3: *const c_char,
     _label4: *const c_char,
 ) -> Option<Box<TFE_MonitoringStringGauge4>> {
-    // SAFETY: the caller passes a name.
-    unsafe { new_metric(name, status, TFE_MonitoringStringGauge4) }
+    new_metric(status, TFE_MonitoringStringGauge4)
 }
 
 /// Frees the gauge and its cells. NULL is ignored.
