@@ -77,8 +77,11 @@ impl Context {
         self.engine.signature(name)
     }
 
-    /// Drops prepared kernels and spare memory.
+    /// Drops prepared kernels with their state, and spare memory.
     pub fn clear_caches(&self) {
+        let runtime = &self.engine.runtime;
+        runtime.resources().forget_kernel_state();
+        runtime.forget_plans();
         self.engine.keep_kernels(|_| false);
     }
 

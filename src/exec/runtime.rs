@@ -105,6 +105,11 @@ impl Runtime {
     pub fn replace_library(&self, library: FunctionLibrary) {
         let mut current = self.library.write();
         *current = library;
+        self.forget_plans();
+    }
+
+    /// Forgets the plans of the functions that kernels have called.
+    pub fn forget_plans(&self) {
         self.called.write().clear();
     }
 

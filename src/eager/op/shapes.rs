@@ -1,6 +1,6 @@
 //! The shapes that an op would give, without running it.
 
-use millrace_graph::{AttrKind, InputFacts, ShapeContext};
+use millrace_graph::{ArgSignature, AttrKind, Attrs, InputFacts, ShapeContext};
 use millrace_tensor::{DType, PartialShape, Result, ResultExt, Tensor, ensure, try_vec};
 
 use crate::{Context, Op};
@@ -44,6 +44,12 @@ impl InputFacts for Facts<'_> {
     }
 }
 
+fn tensor_count(args: &[ArgSignature], attrs: &Attrs) -> Result<usize> {
+    (args.iter()).try_fold(0_usize, |sum, arg| {
+        Ok(sum.saturating_add(arg.tensor_count(attrs)?))
+    })
+}
+
 impl Context {
     /// The shape of each output of `op`, if it had these inputs instead of its own.
     pub fn infer_shapes(&self, op: &Op, mut inputs: Vec<InputFact>) -> Result<Vec<PartialShape>> {
@@ -60,14 +66,13 @@ impl Context {
         known.add_defaults(&signature);
         let attrs = known.attrs();
 
-        let types = signature.input_types(&attrs)?;
-        let (name, types) = (op.name(), types.dtypes());
+        let (name, expected) = (op.name(), tensor_count(&signature.inputs, &attrs)?);
         ensure!(
-            types.len() == inputs.len(),
-            "{name} expected {} inputs, got {}",
-            types.len(),
+            expected == inputs.len(),
+            "{name} expected {expected} inputs, got {}",
             inputs.len()
         );
+        let types = signature.input_types(&attrs)?;
         // Rules rely on every other attribute being valid.
         for attr in signature
             .attrs
@@ -76,15 +81,12 @@ impl Context {
         {
             attr.check(attrs.require(&attr.name)?)?;
         }
-        let mut counts = signature.outputs.iter().map(|arg| arg.tensor_count(&attrs));
-        let count = counts.try_fold(0_usize, |sum, count| {
-            count.map(|count| sum.saturating_add(count))
-        })?;
+        let count = tensor_count(&signature.outputs, &attrs)?;
         match self.engine.runtime.registry().ops().shape_rule(name) {
             Some(rule) => {
                 let facts = Facts {
                     inputs: &inputs,
-                    types,
+                    types: types.dtypes(),
                 };
                 rule(&ShapeContext::new(&attrs, &facts, count)).within(|| name)
             }

@@ -56,6 +56,10 @@ pub struct Resources {
 }
 
 impl Resources {
+    /// The container of what TensorFlow keeps inside a kernel, such as a place in a random
+    /// sequence. No graph can mean it, since containers' names have no spaces.
+    pub const KERNEL_STATE: &str = "kernel state";
+
     /// The handle of a resource, which is created if this is its first mention.
     pub fn handle<T: Any + Send + Sync>(
         &self,
@@ -73,6 +77,11 @@ impl Resources {
     /// The handle of a resource that has been created.
     pub fn find<T: Any>(&self, container: &str, name: &str) -> Option<Handle> {
         self.named.lock().get(&key::<T>(container, name)).cloned()
+    }
+
+    /// Forgets the names in [`Self::KERNEL_STATE`], so that kernels prepared later start afresh.
+    pub fn forget_kernel_state(&self) {
+        (self.named.lock()).retain(|(_, container, _), _| container != Self::KERNEL_STATE);
     }
 
     /// A variable without a value, for [`Resources::handle`] or [`Handle::anonymous`].

@@ -1,6 +1,6 @@
 //! The four places from which an op may get its random bits.
 
-use millrace_exec::{Handle, Inputs, Setup, Variable};
+use millrace_exec::{Handle, Inputs, Resources, Setup, Variable};
 use millrace_kernels_core::array::geometry::scalar;
 use millrace_tensor::{DType, Result, Tensor, bail, ensure};
 use parking_lot::Mutex;
@@ -49,7 +49,9 @@ impl Stream {
         let (seed, seed2) = seeds(attrs.int("seed")?, attrs.int("seed2")?);
         let name = format!("{} {} {attrs}", setup.scope(), setup.name());
         let start = || Position(Mutex::new(Philox::from_seeds(seed, seed2)));
-        let handle = setup.resources().handle("", &name, start);
+        let handle = setup
+            .resources()
+            .handle(Resources::KERNEL_STATE, &name, start);
         handle.into_tensor().map(Self::Own)
     }
 

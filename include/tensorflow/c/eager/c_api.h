@@ -290,7 +290,7 @@ TF_CAPI_EXPORT const char *TFE_OpGetName(const struct TFE_Op *op, TF_Status *sta
 TF_CAPI_EXPORT struct TFE_Context *TFE_OpGetContext(const struct TFE_Op *op, TF_Status *status);
 
 /**
- * Asks for a device by a full or partial name, such as "CPU:1". NULL or "" asks for none, which means the
+ * Asks for a device by a full or partial name, such as "/cpu:1". NULL or "" asks for none, which means the
  * first CPU. An op with a resource input runs on that input's device regardless.
  */
 TF_CAPI_EXPORT void TFE_OpSetDevice(struct TFE_Op *op, const char *device_name, TF_Status *status);

@@ -436,10 +436,9 @@ TF_CAPI_EXPORT bool TFE_MonitoringBoolGaugeCellValue(struct TFE_MonitoringBoolGa
 
 /**
  * Makes a boolean gauge. Free it with `TFE_MonitoringDeleteBoolGauge0`.
- * A name that another metric has gives `TF_ALREADY_EXISTS` and NULL.
  */
 TF_CAPI_EXPORT
-struct TFE_MonitoringBoolGauge0 *TFE_MonitoringNewBoolGauge0(const char *name,
+struct TFE_MonitoringBoolGauge0 *TFE_MonitoringNewBoolGauge0(const char *_name,
                                                              TF_Status *status,
                                                              const char *_description);
 
@@ -458,7 +457,7 @@ struct TFE_MonitoringBoolGaugeCell *TFE_MonitoringGetCellBoolGauge0(struct TFE_M
  * Like `TFE_MonitoringNewBoolGauge0`, with one label.
  */
 TF_CAPI_EXPORT
-struct TFE_MonitoringBoolGauge1 *TFE_MonitoringNewBoolGauge1(const char *name,
+struct TFE_MonitoringBoolGauge1 *TFE_MonitoringNewBoolGauge1(const char *_name,
                                                              TF_Status *status,
                                                              const char *_description,
                                                              const char *_label1);
@@ -479,7 +478,7 @@ struct TFE_MonitoringBoolGaugeCell *TFE_MonitoringGetCellBoolGauge1(struct TFE_M
  * Like `TFE_MonitoringNewBoolGauge0`, with two labels.
  */
 TF_CAPI_EXPORT
-struct TFE_MonitoringBoolGauge2 *TFE_MonitoringNewBoolGauge2(const char *name,
+struct TFE_MonitoringBoolGauge2 *TFE_MonitoringNewBoolGauge2(const char *_name,
                                                              TF_Status *status,
                                                              const char *_description,
                                                              const char *_label1,
@@ -510,10 +509,9 @@ TF_CAPI_EXPORT int64_t TFE_MonitoringCounterCellValue(struct TFE_MonitoringCount
 
 /**
  * Makes a counter. Free it with `TFE_MonitoringDeleteCounter0`.
- * A name that another metric has gives `TF_ALREADY_EXISTS` and NULL.
  */
 TF_CAPI_EXPORT
-struct TFE_MonitoringCounter0 *TFE_MonitoringNewCounter0(const char *name,
+struct TFE_MonitoringCounter0 *TFE_MonitoringNewCounter0(const char *_name,
                                                          TF_Status *status,
                                                          const char *_description);
 
@@ -531,7 +529,7 @@ TF_CAPI_EXPORT struct TFE_MonitoringCounterCell *TFE_MonitoringGetCellCounter0(s
  * Like `TFE_MonitoringNewCounter0`, with one label.
  */
 TF_CAPI_EXPORT
-struct TFE_MonitoringCounter1 *TFE_MonitoringNewCounter1(const char *name,
+struct TFE_MonitoringCounter1 *TFE_MonitoringNewCounter1(const char *_name,
                                                          TF_Status *status,
                                                          const char *_description,
                                                          const char *_label1);
@@ -552,7 +550,7 @@ struct TFE_MonitoringCounterCell *TFE_MonitoringGetCellCounter1(struct TFE_Monit
  * Like `TFE_MonitoringNewCounter0`, with two labels.
  */
 TF_CAPI_EXPORT
-struct TFE_MonitoringCounter2 *TFE_MonitoringNewCounter2(const char *name,
+struct TFE_MonitoringCounter2 *TFE_MonitoringNewCounter2(const char *_name,
                                                          TF_Status *status,
                                                          const char *_description,
                                                          const char *_label1,
@@ -583,10 +581,9 @@ TF_CAPI_EXPORT int64_t TFE_MonitoringIntGaugeCellValue(struct TFE_MonitoringIntG
 
 /**
  * Makes an integer gauge. Free it with `TFE_MonitoringDeleteIntGauge0`.
- * A name that another metric has gives `TF_ALREADY_EXISTS` and NULL.
  */
 TF_CAPI_EXPORT
-struct TFE_MonitoringIntGauge0 *TFE_MonitoringNewIntGauge0(const char *name,
+struct TFE_MonitoringIntGauge0 *TFE_MonitoringNewIntGauge0(const char *_name,
                                                            TF_Status *status,
                                                            const char *_description);
 
@@ -604,7 +601,7 @@ TF_CAPI_EXPORT struct TFE_MonitoringIntGaugeCell *TFE_MonitoringGetCellIntGauge0
  * Like `TFE_MonitoringNewIntGauge0`, with one label.
  */
 TF_CAPI_EXPORT
-struct TFE_MonitoringIntGauge1 *TFE_MonitoringNewIntGauge1(const char *name,
+struct TFE_MonitoringIntGauge1 *TFE_MonitoringNewIntGauge1(const char *_name,
                                                            TF_Status *status,
                                                            const char *_description,
                                                            const char *_label1);
@@ -625,7 +622,7 @@ struct TFE_MonitoringIntGaugeCell *TFE_MonitoringGetCellIntGauge1(struct TFE_Mon
  * Like `TFE_MonitoringNewIntGauge0`, with two labels.
  */
 TF_CAPI_EXPORT
-struct TFE_MonitoringIntGauge2 *TFE_MonitoringNewIntGauge2(const char *name,
+struct TFE_MonitoringIntGauge2 *TFE_MonitoringNewIntGauge2(const char *_name,
                                                            TF_Status *status,
                                                            const char *_description,
                                                            const char *_label1,
@@ -670,10 +667,9 @@ TF_CAPI_EXPORT void TFE_MonitoringSamplerCellValue(struct TFE_MonitoringSamplerC
 
 /**
  * Makes a sampler. Free it with `TFE_MonitoringDeleteSampler0`. It copies `buckets`.
- * A name that another metric has gives `TF_ALREADY_EXISTS` and NULL.
  */
 TF_CAPI_EXPORT
-struct TFE_MonitoringSampler0 *TFE_MonitoringNewSampler0(const char *name,
+struct TFE_MonitoringSampler0 *TFE_MonitoringNewSampler0(const char *_name,
                                                          struct TFE_MonitoringBuckets *buckets,
                                                          TF_Status *status,
                                                          const char *_description);
@@ -692,7 +688,7 @@ TF_CAPI_EXPORT struct TFE_MonitoringSamplerCell *TFE_MonitoringGetCellSampler0(s
  * Like `TFE_MonitoringNewSampler0`, with one label.
  */
 TF_CAPI_EXPORT
-struct TFE_MonitoringSampler1 *TFE_MonitoringNewSampler1(const char *name,
+struct TFE_MonitoringSampler1 *TFE_MonitoringNewSampler1(const char *_name,
                                                          struct TFE_MonitoringBuckets *buckets,
                                                          TF_Status *status,
                                                          const char *_description,
@@ -714,7 +710,7 @@ struct TFE_MonitoringSamplerCell *TFE_MonitoringGetCellSampler1(struct TFE_Monit
  * Like `TFE_MonitoringNewSampler0`, with two labels.
  */
 TF_CAPI_EXPORT
-struct TFE_MonitoringSampler2 *TFE_MonitoringNewSampler2(const char *name,
+struct TFE_MonitoringSampler2 *TFE_MonitoringNewSampler2(const char *_name,
                                                          struct TFE_MonitoringBuckets *buckets,
                                                          TF_Status *status,
                                                          const char *_description,
@@ -746,10 +742,9 @@ TF_CAPI_EXPORT void TFE_MonitoringStringGaugeCellValue(struct TFE_MonitoringStri
 
 /**
  * Makes a string gauge. Free it with `TFE_MonitoringDeleteStringGauge0`.
- * A name that another metric has gives `TF_ALREADY_EXISTS` and NULL.
  */
 TF_CAPI_EXPORT
-struct TFE_MonitoringStringGauge0 *TFE_MonitoringNewStringGauge0(const char *name,
+struct TFE_MonitoringStringGauge0 *TFE_MonitoringNewStringGauge0(const char *_name,
                                                                  TF_Status *status,
                                                                  const char *_description);
 
@@ -768,7 +763,7 @@ struct TFE_MonitoringStringGaugeCell *TFE_MonitoringGetCellStringGauge0(struct T
  * Like `TFE_MonitoringNewStringGauge0`, with one label.
  */
 TF_CAPI_EXPORT
-struct TFE_MonitoringStringGauge1 *TFE_MonitoringNewStringGauge1(const char *name,
+struct TFE_MonitoringStringGauge1 *TFE_MonitoringNewStringGauge1(const char *_name,
                                                                  TF_Status *status,
                                                                  const char *_description,
                                                                  const char *_label1);
@@ -789,7 +784,7 @@ struct TFE_MonitoringStringGaugeCell *TFE_MonitoringGetCellStringGauge1(struct T
  * Like `TFE_MonitoringNewStringGauge0`, with two labels.
  */
 TF_CAPI_EXPORT
-struct TFE_MonitoringStringGauge2 *TFE_MonitoringNewStringGauge2(const char *name,
+struct TFE_MonitoringStringGauge2 *TFE_MonitoringNewStringGauge2(const char *_name,
                                                                  TF_Status *status,
                                                                  const char *_description,
                                                                  const char *_label1,
@@ -812,7 +807,7 @@ struct TFE_MonitoringStringGaugeCell *TFE_MonitoringGetCellStringGauge2(struct T
  * Like `TFE_MonitoringNewStringGauge0`, with three labels.
  */
 TF_CAPI_EXPORT
-struct TFE_MonitoringStringGauge3 *TFE_MonitoringNewStringGauge3(const char *name,
+struct TFE_MonitoringStringGauge3 *TFE_MonitoringNewStringGauge3(const char *_name,
                                                                  TF_Status *status,
                                                                  const char *_description,
                                                                  const char *_label1,
@@ -837,7 +832,7 @@ struct TFE_MonitoringStringGaugeCell *TFE_MonitoringGetCellStringGauge3(struct T
  * Like `TFE_MonitoringNewStringGauge0`, with four labels.
  */
 TF_CAPI_EXPORT
-struct TFE_MonitoringStringGauge4 *TFE_MonitoringNewStringGauge4(const char *name,
+struct TFE_MonitoringStringGauge4 *TFE_MonitoringNewStringGauge4(const char *_name,
                                                                  TF_Status *status,
                                                                  const char *_description,
                                                                  const char *_label1,
