@@ -7,22 +7,25 @@ use millrace_exec::{Kernel, Registry, Setup, kernel};
 use millrace_graph::{Attrs, ShapeContext};
 use millrace_tensor::{DType, PartialShape, Result, Tensor, ensure};
 
+use crate::types::REALS;
 use crate::widen::convert;
 
 pub(crate) fn register(registry: &mut Registry) {
     registry
         .op("ResizeBilinear")
+        .types("T", REALS)
         .shape(resized_shape)
         .kernel(resize_bilinear);
     registry
         .op("ResizeNearestNeighbor")
+        .types("T", REALS)
         .shape(resized_shape)
         .kernel(resize_nearest);
 }
 
 /// Which points of the input and the output coincide.
 #[derive(Clone, Copy, PartialEq)]
-enum Alignment {
+pub enum Alignment {
     /// The centres of the first pixels.
     Origin,
     /// The centres of the first pixels, and those of the last.
@@ -32,10 +35,11 @@ enum Alignment {
 }
 
 impl Alignment {
-    fn new(attrs: &Attrs) -> Result<Self> {
+    /// From the `align_corners` attribute, and `half_pixel_centers` if the op has it.
+    pub fn new(attrs: &Attrs) -> Result<Self> {
         let (corners, edges) = (
             attrs.bool("align_corners")?,
-            attrs.bool("half_pixel_centers")?,
+            attrs.bool("half_pixel_centers") == Ok(true),
         );
         ensure!(
             !(corners && edges),
@@ -49,17 +53,23 @@ impl Alignment {
     }
 
     /// Input pixels for each output pixel. Positions are `f32`, since TensorFlow's rounding shows.
-    fn scale(self, input: usize, output: usize) -> f32 {
-        let less = usize::from(self == Self::Corners && output > 1);
+    pub fn scale(self, input: usize, output: usize) -> f32 {
+        let less = usize::from(self == Self::Corners && input > 1 && output > 1);
         (input - less) as f32 / (output - less) as f32
     }
 
-    fn between(self, scale: f32, input: usize, position: usize) -> Between {
-        let place = if self == Self::Edges {
+    /// Where an output position lies in the input.
+    pub fn place(self, scale: f32, position: usize) -> f32 {
+        if self == Self::Edges {
             (position as f32 + 0.5) * scale - 0.5
         } else {
             position as f32 * scale
-        };
+        }
+    }
+
+    /// The two input positions around an output position.
+    pub fn between(self, scale: f32, input: usize, position: usize) -> Between {
+        let place = self.place(scale, position);
         let [lower, upper] =
             [place.floor(), place.ceil()].map(|index| (index as usize).min(input - 1));
         Between {
@@ -69,7 +79,8 @@ impl Alignment {
         }
     }
 
-    fn nearest(self, scale: f32, input: usize, position: usize) -> usize {
+    /// The input position that an output position copies.
+    pub fn nearest(self, scale: f32, input: usize, position: usize) -> usize {
         let place = match self {
             Self::Origin => position as f32 * scale,
             Self::Corners => (position as f32 * scale).round(),
@@ -79,7 +90,8 @@ impl Alignment {
     }
 }
 
-fn output_size(size: &Tensor) -> Result<[usize; 2]> {
+/// The height and width in a `size` input.
+pub fn output_size(size: &Tensor) -> Result<[usize; 2]> {
     ensure!(
         **size.shape() == [2],
         "size must be a vector of two elements, not {}",
@@ -93,7 +105,8 @@ fn output_size(size: &Tensor) -> Result<[usize; 2]> {
     Ok([size[0] as usize, size[1] as usize])
 }
 
-fn input_dims(images: &Tensor) -> Result<[usize; 4]> {
+/// The sizes of a batch of images, which must have pixels and channels.
+pub fn input_dims(images: &Tensor) -> Result<[usize; 4]> {
     let dims = images.dims("the images")?;
     ensure!(
         !dims[1..].contains(&0),
@@ -103,7 +116,8 @@ fn input_dims(images: &Tensor) -> Result<[usize; 4]> {
     Ok(dims)
 }
 
-fn resized_shape(cx: &ShapeContext<'_>) -> Result<Vec<PartialShape>> {
+/// The shape rule of an op whose first inputs are images and their new size.
+pub fn resized_shape(cx: &ShapeContext<'_>) -> Result<Vec<PartialShape>> {
     let [batch, _, _, channels] = cx.shape(0).with_rank()?;
     let size = cx.constant(1).map(|size| output_size(&size)).transpose()?;
     let [height, width] = size.map_or([None; 2], |size| size.map(Some));

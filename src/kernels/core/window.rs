@@ -1,6 +1,7 @@
 //! The attributes that convolutions and pooling share: data format, strides, dilations and padding.
 
 use std::borrow::Cow;
+use std::ops::Range;
 
 use millrace_compute::conv::ConvGeometry;
 use millrace_exec::Context;
@@ -270,4 +271,27 @@ impl Window {
             groups,
         })
     }
+}
+
+/// The input positions along `axis` that the undilated window of an output position covers.
+pub fn covered(geometry: &ConvGeometry, axis: usize, output: usize) -> Range<usize> {
+    let origin = output * geometry.strides[axis];
+    let clip = |padded: usize| {
+        padded
+            .saturating_sub(geometry.padding[axis])
+            .min(geometry.input[axis])
+    };
+    clip(origin)..clip(origin + geometry.window[axis])
+}
+
+/// The NHWC sizes of a geometry's input.
+pub fn input_dims(geometry: &ConvGeometry) -> [usize; 4] {
+    let [height, width] = geometry.input;
+    [geometry.batch, height, width, geometry.input_channels]
+}
+
+/// The NHWC sizes of a geometry's output.
+pub fn output_dims(geometry: &ConvGeometry) -> [usize; 4] {
+    let [height, width] = geometry.output;
+    [geometry.batch, height, width, geometry.output_channels]
 }

@@ -7,23 +7,27 @@ mod stack;
 #[cfg(test)]
 mod tests;
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use filter::PackedFilter;
+use millrace_compute::Epilogue;
 use millrace_compute::conv::ConvGeometry;
 use millrace_exec::{Context, Inputs, Kernel, Operation, Outputs, Registry, Setup};
 use millrace_graph::Attrs;
 use millrace_tensor::DType::{self, BF16, F16, F32, F64, I32};
 use millrace_tensor::{Result, Shape, Tensor};
 use routines::Second;
+pub use sizes::group_count;
 pub(crate) use stack::Stack;
 
 use crate::tail::Tail;
+use crate::types::FLOATS;
 use crate::widen::{narrow, widen};
 use crate::window::{Margins, Window};
 
-const FLOATS: &[DType] = &[F16, BF16, F32, F64];
-const FLOATS_AND_INT: &[DType] = &[F16, BF16, F32, F64, I32];
+/// The types that can be convolved.
+pub const FLOATS_AND_INT: &[DType] = &[F16, BF16, F32, F64, I32];
 
 pub(crate) fn register(registry: &mut Registry) {
     macro_rules! convolution {
@@ -45,7 +49,7 @@ pub(crate) fn register(registry: &mut Registry) {
 
 /// Which of a convolution's three tensors is computed from the other two.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Pass {
+pub enum Pass {
     /// The inputs are the image and the filter.
     Forward,
     /// The inputs are the image's sizes, the filter and the output's gradient.
@@ -160,6 +164,25 @@ impl Kernel for Prepared {
         };
         narrow(cx, output, dtype).map(Outputs::from)
     }
+}
+
+/// Fills `output` with one pass of a convolution in NHWC, for ops that are built on one.
+///
+/// The operands are the image and the filter, the output's gradient and the filter, or the image
+/// and the output's gradient. All three tensors must fit the geometry and have one wide type.
+pub fn convolve(
+    cx: &Context<'_>,
+    pass: Pass,
+    geometry: &ConvGeometry,
+    [first, second]: [&Tensor; 2],
+    output: &mut Tensor,
+) -> Result<()> {
+    if output.is_empty() {
+        return Ok(());
+    }
+    cx.count_flops(|| flops(geometry));
+    let operands = (first, &Second::Raw(Cow::Borrowed(second)));
+    routines::run(cx, pass, geometry, operands, &Epilogue::default(), output)
 }
 
 fn flops(geometry: &ConvGeometry) -> f64 {

@@ -3,10 +3,10 @@
 use millrace_compute::conv::ConvGeometry;
 use millrace_exec::{Inputs, Setup};
 use millrace_graph::ShapeContext;
-use millrace_tensor::{Dim, PartialShape, Result, Shape, Tensor, bail, ensure, error};
+use millrace_tensor::{Dim, PartialShape, Result, Shape, Tensor, ensure, error};
 
 use super::{Conv, Pass};
-use crate::window::{Padding, Window};
+use crate::window::{Padding, Window, output_dims};
 
 /// The shape that an input lists.
 fn listed(sizes: &Tensor, what: &str) -> Result<Shape> {
@@ -21,6 +21,20 @@ fn four(shape: &Shape, what: &str) -> Result<[usize; 4]> {
             "{what} must be 4-dimensional, but has shape {shape}"
         )
     })
+}
+
+/// How many groups an image's channels form for a filter with these input and output depths.
+pub fn group_count(channels: usize, depth: usize, outputs: usize) -> Result<usize> {
+    ensure!(
+        channels > 0 && channels.is_multiple_of(depth),
+        "the input's depth {channels} must be a positive multiple of the filter's, {depth}"
+    );
+    let groups = channels / depth;
+    ensure!(
+        outputs.is_multiple_of(groups),
+        "the output's depth {outputs} must be a multiple of the {groups} groups"
+    );
+    Ok(groups)
 }
 
 impl Conv {
@@ -92,19 +106,10 @@ impl Conv {
                 .ok_or_else(|| error!(InvalidArgument, "{depth} times {last} channels overflow"))?;
             return Ok((outputs, channels.max(1)));
         }
-        let groups = match channels.checked_rem(depth) {
-            Some(0) if channels > 0 => channels / depth,
-            None if channels == 0 && self.pass != Pass::Forward => 1,
-            _ => bail!(
-                InvalidArgument,
-                "the input's depth {channels} must be a positive multiple of the filter's, {depth}"
-            ),
-        };
-        ensure!(
-            last.is_multiple_of(groups),
-            "the output's depth {last} must be a multiple of the {groups} groups"
-        );
-        Ok((last, groups))
+        if channels == 0 && depth == 0 && self.pass != Pass::Forward {
+            return Ok((last, 1));
+        }
+        Ok((last, group_count(channels, depth, last)?))
     }
 
     /// The geometry for an image of these NHWC sizes.
@@ -193,12 +198,7 @@ impl Conv {
             _ => format.to_nhwc(four(inputs[0].shape(), "the input")?),
         };
         let geometry = self.geometry(&self.window, image, filter)?;
-        let output = [
-            geometry.batch,
-            geometry.output[0],
-            geometry.output[1],
-            geometry.output_channels,
-        ];
+        let output = output_dims(&geometry);
         if let Some(gradient) = gradient {
             let (image, output) = (format.arrange(image), format.arrange(output));
             ensure!(

@@ -1,10 +1,12 @@
 //! Max and average pooling of images, and their gradients.
 
+mod argmax;
+
 use std::borrow::Cow;
 
 use millrace_compute::conv::ConvGeometry;
 use millrace_compute::pooling::{average_pool, average_pool_gradient, max_pool, max_pool_gradient};
-use millrace_exec::{Context, Kernel, Registry, Setup, kernel};
+use millrace_exec::{Context, Inputs, Kernel, Registry, Setup, kernel};
 use millrace_graph::{Attrs, ShapeContext};
 use millrace_tensor::{
     DType, Dim, Element, PartialShape, Result, Shape, Tensor, bail, ensure, with_element,
@@ -13,23 +15,60 @@ use millrace_tensor::{
 use crate::elementwise::maximum;
 use crate::in_place::recycle;
 use crate::reduction::Reducer;
-use crate::shapes;
+use crate::types::{FLOATS, REALS};
 use crate::widen::{convert, narrow, wide_type};
-use crate::window::{Format, Window, spatial};
+use crate::window::{Format, Window, covered, input_dims, output_dims, spatial};
 
 pub(crate) fn register(registry: &mut Registry) {
-    const FLOATS: &[DType] = &[DType::F16, DType::BF16, DType::F32, DType::F64];
-    registry.op("MaxPool").shape(pooled_shape).kernel(max);
-    registry.op("AvgPool").shape(pooled_shape).kernel(average);
+    for op in ["MaxPool", "MaxPoolV2"] {
+        registry
+            .op(op)
+            .types("T", REALS)
+            .shape(pooled_shape)
+            .kernel(max);
+    }
+    for op in ["MaxPoolGrad", "MaxPoolGradV2"] {
+        registry
+            .op(op)
+            .types("T", REALS)
+            .shape(like_input)
+            .kernel(max_gradient);
+    }
     registry
-        .op("MaxPoolGrad")
+        .op("AvgPool")
         .types("T", FLOATS)
-        .shape(shapes::unchanged)
-        .kernel(max_gradient);
+        .shape(pooled_shape)
+        .kernel(average);
     registry
         .op("AvgPoolGrad")
+        .types("T", FLOATS)
         .shape(average_gradient_shape)
         .kernel(average_gradient);
+    argmax::register(registry);
+}
+
+/// The attributes of a second-version op, with `ksize` and `strides` from its last two inputs.
+fn with_window(attrs: &Attrs, sizes: &Tensor, strides: &Tensor) -> Result<Attrs> {
+    let attrs = attrs.with("ksize", sizes.ints()?.to_vec());
+    Ok(attrs.with("strides", strides.ints()?.to_vec()))
+}
+
+/// The kernel that runs `run` with what `parse` makes of the attributes, once they are complete.
+fn windowed<P: Send + Sync + 'static>(
+    setup: &Setup<'_>,
+    parse: impl Fn(&Attrs) -> Result<P> + Send + Sync + 'static,
+    run: fn(&P, &Context<'_>, &Inputs<'_>) -> Result<Tensor>,
+) -> Result<Box<dyn Kernel>> {
+    let attrs = setup.attrs().clone();
+    if attrs.get("ksize").is_some() {
+        let parsed = parse(&attrs)?;
+        return kernel(move |cx, inputs| Ok(run(&parsed, cx, inputs)?.into()));
+    }
+    kernel(move |cx, inputs| {
+        let last = inputs.count() - 1;
+        let parsed = parse(&with_window(&attrs, &inputs[last - 1], &inputs[last])?)?;
+        Ok(run(&parsed, cx, inputs)?.into())
+    })
 }
 
 /// A window and its size.
@@ -42,10 +81,8 @@ struct Pooling {
 impl Pooling {
     fn new(attrs: &Attrs) -> Result<Self> {
         let window = Window::new(attrs)?;
-        Ok(Self {
-            window,
-            taps: spatial("ksize", attrs.ints("ksize")?, window.format)?,
-        })
+        let taps = spatial("ksize", attrs.ints("ksize")?, window.format)?;
+        Ok(Self { window, taps })
     }
 
     /// The geometry for an input of these sizes, which are in the op's format.
@@ -57,7 +94,7 @@ impl Pooling {
 
     fn ensure_pooled(&self, geometry: &ConvGeometry, tensor: &Tensor, what: &str) -> Result<()> {
         let (wanted, shape) = (
-            self.window.format.arrange(pooled_dims(geometry)),
+            self.window.format.arrange(output_dims(geometry)),
             tensor.shape(),
         );
         ensure!(
@@ -93,24 +130,6 @@ impl Pooling {
     }
 }
 
-fn input_dims(geometry: &ConvGeometry) -> [usize; 4] {
-    [
-        geometry.batch,
-        geometry.input[0],
-        geometry.input[1],
-        geometry.input_channels,
-    ]
-}
-
-fn pooled_dims(geometry: &ConvGeometry) -> [usize; 4] {
-    [
-        geometry.batch,
-        geometry.output[0],
-        geometry.output[1],
-        geometry.output_channels,
-    ]
-}
-
 /// The size of the groups of channels, if the op pools over those instead of over pixels.
 fn channel_group(attrs: &Attrs) -> Result<Option<usize>> {
     let (sizes, strides) = (attrs.ints("ksize")?, attrs.ints("strides")?);
@@ -138,15 +157,27 @@ fn group_count(channels: usize, group: usize) -> Result<usize> {
     Ok(channels / group)
 }
 
+fn like_input(cx: &ShapeContext<'_>) -> Result<Vec<PartialShape>> {
+    Ok(vec![PartialShape::new(cx.shape(0).with_rank::<4>()?)])
+}
+
 fn pooled_shape(cx: &ShapeContext<'_>) -> Result<Vec<PartialShape>> {
     let mut dims: [Dim; 4] = cx.shape(0).with_rank()?;
-    if let Some(group) = channel_group(cx.attrs())? {
+    let mut attrs = Cow::Borrowed(cx.attrs());
+    if attrs.get("ksize").is_none() {
+        let last = cx.input_count() - 1;
+        let Some((sizes, strides)) = cx.constant(last - 1).zip(cx.constant(last)) else {
+            return Ok(vec![PartialShape::new([dims[0], None, None, None])]);
+        };
+        attrs = Cow::Owned(with_window(&attrs, &sizes, &strides)?);
+    }
+    if let Some(group) = channel_group(&attrs)? {
         dims[3] = dims[3]
             .map(|channels| group_count(channels, group))
             .transpose()?;
         return Ok(vec![PartialShape::new(dims)]);
     }
-    let Pooling { window, taps } = Pooling::new(cx.attrs())?;
+    let Pooling { window, taps } = Pooling::new(&attrs)?;
     let [batch, height, width, channels] = window.format.to_nhwc(dims);
     let (height, width) = (
         window.output_dim(0, height, Some(taps[0]))?,
@@ -162,18 +193,10 @@ fn window_of(geometry: &ConvGeometry, at: usize) -> impl Iterator<Item = usize> 
     let ([_, height, width, channels], pixel) =
         (input_dims(geometry), at / geometry.output_channels);
     let (row, column) = (pixel / geometry.output[1], pixel % geometry.output[1]);
-    let covered = move |axis: usize, output: usize| {
-        let origin = output * geometry.strides[axis];
-        let clip = |padded: usize| {
-            padded
-                .saturating_sub(geometry.padding[axis])
-                .min(geometry.input[axis])
-        };
-        clip(origin)..clip(origin + geometry.window[axis])
-    };
     let top = row / geometry.output[0] * height;
-    covered(0, row % geometry.output[0]).flat_map(move |y| {
-        covered(1, column).map(move |x| ((top + y) * width + x) * channels + at % channels)
+    covered(geometry, 0, row % geometry.output[0]).flat_map(move |y| {
+        covered(geometry, 1, column)
+            .map(move |x| ((top + y) * width + x) * channels + at % channels)
     })
 }
 
@@ -186,32 +209,39 @@ fn fill<T: Element>(output: &mut Tensor, value: impl Fn(usize) -> T) -> Result<(
     Ok(())
 }
 
+/// What a maximum is taken over.
+enum Region {
+    Pixels(Pooling),
+    Channels(usize, Reducer),
+}
+
 fn max(setup: &mut Setup<'_>) -> Result<Box<dyn Kernel>> {
-    if let Some(group) = channel_group(setup.attrs())? {
-        let reducer = Reducer::new("Max", setup.dtype(0))?;
-        return kernel(move |cx, inputs| {
-            let mut dims: [usize; 4] = inputs[0].dims("the images")?;
-            dims[3] = group_count(dims[3], group)?;
-            let groups = inputs[0]
-                .clone()
-                .reshaped(&[inputs[0].len() / group, group])?;
-            Ok(reducer.reduce(cx, &groups, |axis| axis == 1, &dims)?.into())
-        });
-    }
-    let pooling = Pooling::new(setup.attrs())?;
-    kernel(move |cx, inputs| {
+    let dtype = setup.dtype(0);
+    let parse = move |attrs: &Attrs| match channel_group(attrs)? {
+        Some(group) => Ok(Region::Channels(group, Reducer::new("Max", dtype)?)),
+        None => Pooling::new(attrs).map(Region::Pixels),
+    };
+    windowed(setup, parse, |region, cx, inputs| {
+        let pooling = match region {
+            Region::Pixels(pooling) => pooling,
+            &Region::Channels(group, ref reducer) => {
+                let mut dims: [usize; 4] = inputs[0].dims("the images")?;
+                dims[3] = group_count(dims[3], group)?;
+                let groups = inputs[0].view(0, &[inputs[0].len() / group, group])?;
+                return reducer.reduce(cx, &groups, |axis| axis == 1, &dims);
+            }
+        };
         let geometry = &pooling.geometry(inputs[0].dims("the images")?)?;
-        let pooled = pooling.run(cx, [&inputs[0]], pooled_dims(geometry), |[input], output| {
+        pooling.run(cx, [&inputs[0]], output_dims(geometry), |[input], output| {
             if input.dtype() == DType::F32 {
                 max_pool(cx.pool(), geometry, input.values()?, output.values_mut()?);
                 return Ok(());
             }
-            with_element!(input.dtype(), [f64, i8, i16, i32, i64, u8, u16], T => {
+            with_element!(input.dtype(), [f64, i8, i16, i32, i64, u8, u16, u32, u64], T => {
                 let values = input.values::<T>()?;
                 fill(output, |at| window_of(geometry, at).map(|from| values[from]).fold(T::MIN, maximum))
             })
-        });
-        Ok(pooled?.into())
+        })
     })
 }
 
@@ -222,7 +252,7 @@ fn average(setup: &mut Setup<'_>) -> Result<Box<dyn Kernel>> {
         let pooled = pooling.run(
             cx,
             [&inputs[0]],
-            pooled_dims(geometry),
+            output_dims(geometry),
             |[input], output| {
                 if input.dtype() == DType::F32 {
                     average_pool(cx.pool(), geometry, input.values()?, output.values_mut()?);
@@ -240,44 +270,21 @@ fn average(setup: &mut Setup<'_>) -> Result<Box<dyn Kernel>> {
 }
 
 fn max_gradient(setup: &mut Setup<'_>) -> Result<Box<dyn Kernel>> {
-    let pooling = Pooling::new(setup.attrs())?;
-    kernel(move |cx, inputs| {
+    windowed(setup, Pooling::new, |pooling, cx, inputs| {
         let geometry = &pooling.geometry(inputs[0].dims("orig_input")?)?;
         pooling.ensure_pooled(geometry, &inputs[1], "orig_output")?;
         pooling.ensure_pooled(geometry, &inputs[2], "grad")?;
-        let spread = pooling.run(
-            cx,
-            [&inputs[0], &inputs[2]],
-            input_dims(geometry),
-            |[input, gradient], output| {
-                if input.dtype() == DType::F32 {
-                    max_pool_gradient(
-                        cx.pool(),
-                        geometry,
-                        input.values()?,
-                        gradient.values()?,
-                        output.values_mut()?,
-                    );
-                    return Ok(());
-                }
-                let (values, sums) = (input.values::<f64>()?, output.values_mut::<f64>()?);
-                sums.fill(0.0);
-                for (at, gradient) in gradient.values::<f64>()?.iter().enumerate() {
-                    let better = |best: usize, from: usize| {
-                        if values[from] > values[best] {
-                            from
-                        } else {
-                            best
-                        }
-                    };
-                    if let Some(from) = window_of(geometry, at).reduce(better) {
-                        sums[from] += gradient;
-                    }
-                }
-                Ok(())
-            },
-        );
-        Ok(spread?.into())
+        let (operands, dims) = ([&inputs[0], &inputs[2]], input_dims(geometry));
+        pooling.run(cx, operands, dims, |[input, gradient], output| {
+            if input.dtype() == DType::F32 {
+                let (input, gradient) = (input.values()?, gradient.values()?);
+                max_pool_gradient(cx.pool(), geometry, input, gradient, output.values_mut()?);
+            } else {
+                let winners = argmax::winners(cx, geometry, input)?;
+                *output = argmax::spread(cx, gradient, winners.values()?, &dims)?;
+            }
+            Ok(())
+        })
     })
 }
 
@@ -293,7 +300,7 @@ fn original_shape(sizes: &Tensor) -> Result<Shape> {
 fn average_gradient_shape(cx: &ShapeContext<'_>) -> Result<Vec<PartialShape>> {
     Ok(vec![match cx.constant(0) {
         Some(sizes) => PartialShape::from(&original_shape(&sizes)?),
-        None => PartialShape::of_rank(4)?,
+        None => cx.as_shape(0).merge(&PartialShape::of_rank(4)?)?,
     }])
 }
 

@@ -1,0 +1,76 @@
+//! GIF files. As in TensorFlow, each frame is painted over the one before, whatever its disposal
+//! method, on a black canvas as large as the largest frame.
+
+use gif::{ColorOutput, DecodeOptions, Decoder, DecodingError, MemoryLimit};
+use millrace_exec::Context;
+use millrace_tensor::{DType, Dim, Error, Result, Tensor, ensure};
+
+fn invalid(cause: DecodingError) -> Error {
+    super::invalid("GIF", cause)
+}
+
+fn open(file: &[u8], only_headers: bool) -> Result<Decoder<&[u8]>> {
+    let mut options = DecodeOptions::new();
+    options.set_color_output(ColorOutput::Indexed);
+    // The pixels go to memory of ours, which has its own limit.
+    options.set_memory_limit(MemoryLimit::Unlimited);
+    options.skip_frame_decoding(only_headers);
+    options.read_info(file).map_err(invalid)
+}
+
+/// The frames, or just the first, as `[frames, height, width, 3]`.
+pub(super) fn decode(
+    cx: &Context<'_>,
+    file: &[u8],
+    channels: Dim,
+    only_first: bool,
+) -> Result<Tensor> {
+    ensure!(
+        matches!(channels, None | Some(3)),
+        "channels must be 0 or 3 for GIF"
+    );
+    let (mut survey, [mut count, mut height, mut width]) = (open(file, true)?, [0; 3]);
+    while let Some(frame) = survey.next_frame_info().map_err(invalid)? {
+        if count == 0 || !only_first {
+            count += 1;
+            height = height.max(frame.height.into());
+            width = width.max(frame.width.into());
+        }
+    }
+    let mut frames = cx.alloc(DType::U8, &[count, height, width, 3])?;
+    ensure!(
+        !frames.is_empty(),
+        "Invalid GIF data: the file holds no pixels"
+    );
+    let (pixels, area) = (frames.bytes_mut()?.as_chunks_mut::<3>().0, height * width);
+    let (mut decoder, mut indices) = (open(file, false)?, cx.scratch::<u8>(area)?);
+    for start in (0..pixels.len()).step_by(area) {
+        match start.checked_sub(area) {
+            Some(before) => pixels.copy_within(before..start, start),
+            None => pixels[..area].fill([0; 3]),
+        }
+        let frame = decoder.next_frame_info().map_err(invalid)?;
+        let frame = frame.ok_or_else(|| super::invalid("GIF", "a frame is missing"))?;
+        let [top, left, rows, columns] =
+            [frame.top, frame.left, frame.height, frame.width].map(usize::from);
+        let (transparent, indices) = (frame.transparent, &mut indices[..rows * columns]);
+        if indices.is_empty() {
+            continue;
+        }
+        decoder.read_into_buffer(indices).map_err(invalid)?;
+        let palette = decoder.palette().map_err(invalid)?.as_chunks::<3>().0;
+        for (row, indices) in pixels[start..][..area]
+            .chunks_mut(width)
+            .skip(top)
+            .zip(indices.chunks(columns))
+        {
+            for (pixel, &index) in row.iter_mut().skip(left).zip(indices) {
+                if Some(index) != transparent {
+                    *pixel = *(palette.get(usize::from(index)))
+                        .ok_or_else(|| super::invalid("GIF", "a colour is outside the palette"))?;
+                }
+            }
+        }
+    }
+    Ok(frames)
+}
