@@ -80,8 +80,9 @@ fn check_fits(input: &[Dim], target: &[usize]) -> Result<()> {
     ensure!(
         input.len() <= target.len()
             && pairs.all(|(from, &to)| from.is_none_or(|from| from == 1 || from == to)),
-        "cannot broadcast the shape {} to {target:?}",
-        partial(input)
+        "cannot broadcast the shape {} to {}",
+        partial(input),
+        Shape::new(target)?
     );
     Ok(())
 }
