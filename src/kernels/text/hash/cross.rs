@@ -301,7 +301,10 @@ fn ragged_sources(attrs: &Attrs) -> Result<Vec<Source>> {
     let order = attrs.bytes("input_order")?;
     let misfit = || {
         let order = quoted(order);
-        error!(InvalidArgument, "input_order {order} does not fit the inputs")
+        error!(
+            InvalidArgument,
+            "input_order {order} does not fit the inputs"
+        )
     };
     let mut sources = Vec::new();
     for letter in order {

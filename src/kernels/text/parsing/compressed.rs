@@ -24,9 +24,16 @@ fn prepare(setup: &mut Setup<'_>) -> Result<Box<dyn Kernel>> {
     let (open, code): (Open, _) = match method.as_str() {
         "" => return kernel(|_, inputs| Ok(inputs.take(0).into())),
         "ZLIB" => (|data| Ok(Box::new(ZlibDecoder::new(data))), Code::DataLoss),
-        "GZIP" => (|data| Ok(Box::new(MultiGzDecoder::new(data))), Code::DataLoss),
+        "GZIP" => (
+            |data| Ok(Box::new(MultiGzDecoder::new(data))),
+            Code::DataLoss,
+        ),
         "ZSTD" => (
-            |data| Ok(Box::new(StreamingDecoder::new(data).map_err(io::Error::other)?)),
+            |data| {
+                Ok(Box::new(
+                    StreamingDecoder::new(data).map_err(io::Error::other)?,
+                ))
+            },
             Code::InvalidArgument,
         ),
         other => bail!(

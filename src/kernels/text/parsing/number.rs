@@ -83,5 +83,8 @@ fn hexadecimal(text: &str) -> Option<f64> {
             high | u64::from(digit != 0)
         });
     }
-    Some(libm::scalbn(mantissa? as f64, power.clamp(-4000, 4000) as i32))
+    Some(libm::scalbn(
+        mantissa? as f64,
+        power.clamp(-4000, 4000) as i32,
+    ))
 }

@@ -28,7 +28,11 @@ impl Template {
     fn new(rewrite: &[u8]) -> Result<Self> {
         let (mut template, mut bytes) = (Self::default(), rewrite.iter().copied());
         while let Some(byte) = bytes.next() {
-            match if byte == b'\\' { Err(bytes.next()) } else { Ok(byte) } {
+            match if byte == b'\\' {
+                Err(bytes.next())
+            } else {
+                Ok(byte)
+            } {
                 Err(Some(digit @ b'0'..=b'9')) => {
                     let group = usize::from(digit - b'0');
                     template.highest_group = template.highest_group.max(group);
@@ -50,7 +54,10 @@ enum Search {
     Nothing,
     /// One of a set of ASCII bytes, or a run of them. Stripping punctuation and squeezing white
     /// space have so many short matches that starting an engine for each would be most of the cost.
-    Bytes { set: Box<[bool; 256]>, runs: bool },
+    Bytes {
+        set: Box<[bool; 256]>,
+        runs: bool,
+    },
     Regex(Regex),
 }
 

@@ -378,7 +378,11 @@ impl Parser<'_> {
         self.rest = start;
         let first = self.bracket_code()?;
         let is_range = !self.rest.starts_with("-]") && self.skip("-");
-        let last = if is_range { self.bracket_code()? } else { first };
+        let last = if is_range {
+            self.bracket_code()?
+        } else {
+            first
+        };
         ensure!(first <= last, "a range in brackets runs backwards");
         Ok(self.adjusted(classes::range(first, last), false))
     }

@@ -120,7 +120,10 @@ fn print_as<T: Element>(
 
 fn fill_template(setup: &mut Setup<'_>) -> Result<Box<dyn Kernel>> {
     let attrs = setup.attrs();
-    let (template, mark) = (attrs.bytes("template")?.to_vec(), attrs.bytes("placeholder")?);
+    let (template, mark) = (
+        attrs.bytes("template")?.to_vec(),
+        attrs.bytes("placeholder")?,
+    );
     let shown = shown_count(attrs.int("summarize")?);
     ensure!(!mark.is_empty(), "the placeholder is empty");
     let gaps: Vec<_> = memmem::find_iter(&template, mark)

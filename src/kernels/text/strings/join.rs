@@ -2,10 +2,12 @@
 
 use millrace_exec::{Kernel, Registry, Setup, kernel};
 use millrace_graph::ShapeContext;
-use millrace_kernels_core::array::geometry::{Sizes, axis_in, exact, one, only_rank, scalar, sizes_of};
+use millrace_kernels_core::array::geometry::{
+    Sizes, axis_in, exact, one, only_rank, scalar, sizes_of,
+};
 use millrace_kernels_core::{grow::Grow, types};
 use millrace_tensor::{
-    DType, Dim, PartialShape, Result, TString, Tensor, ensure, to_size, try_vec,
+    Code, DType, Dim, PartialShape, Result, TString, Tensor, ensure, to_size, try_vec,
 };
 
 use super::{offsets, put_joined};
@@ -62,7 +64,7 @@ fn join(setup: &mut Setup<'_>) -> Result<Box<dyn Kernel>> {
 fn reduced_axes(indices: &Tensor, rank: usize) -> Result<Vec<usize>> {
     let mut axes = Vec::new();
     for index in indices.ints()? {
-        let axis = axis_in(index, rank)?;
+        let axis = axis_in(index, rank).map_err(|error| error.with_code(Code::OutOfRange))?;
         ensure!(!axes.contains(&axis), "the axis {index} is reduced twice");
         axes.push(axis);
     }

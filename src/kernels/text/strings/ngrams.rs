@@ -90,13 +90,22 @@ impl NGrams {
     }
 
     /// The n-gram that starts at `start` in the padded row.
-    fn write(&self, row: &[TString], window: Window, start: usize, out: &mut Vec<u8>) -> Result<()> {
+    fn write(
+        &self,
+        row: &[TString],
+        window: Window,
+        start: usize,
+        out: &mut Vec<u8>,
+    ) -> Result<()> {
         let left = window.padding.saturating_sub(start);
         let words = &row[start.saturating_sub(window.padding)..];
         let words = &words[..words.len().min(window.width - left)];
         let pieces = repeat_n(&self.left_pad[..], left)
             .chain(words.iter().map(TString::as_bytes))
-            .chain(repeat_n(&self.right_pad[..], window.width - left - words.len()));
+            .chain(repeat_n(
+                &self.right_pad[..],
+                window.width - left - words.len(),
+            ));
         put_joined(out, pieces, &self.separator)
     }
 }

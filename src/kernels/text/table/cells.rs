@@ -94,7 +94,11 @@ pub(super) fn gather(
     output: &mut Tensor,
 ) -> Result<()> {
     let width = output.len() / rows.len().max(1);
-    let step = if default.len() == output.len() { width } else { 0 };
+    let step = if default.len() == output.len() {
+        width
+    } else {
+        0
+    };
     with_cell!(values.dtype(), T => {
         let (values, default) = (values.cells::<T>()?, default.cells::<T>()?);
         let source = |index: usize| match rows[index] {

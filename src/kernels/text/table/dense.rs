@@ -55,7 +55,9 @@ impl<'a, K: Key> Marks<'a, K> {
     fn probe(&self, buckets: &[K], key: &[K]) -> Probe {
         let combine = |all: u64, next: u64| {
             let spread = (all << 10).wrapping_add(all >> 4);
-            all ^ next.wrapping_add(0x9e37_79b9_7f4a_7800).wrapping_add(spread)
+            all ^ next
+                .wrapping_add(0x9e37_79b9_7f4a_7800)
+                .wrapping_add(spread)
         };
         let mut bucket = match key {
             [only] => only.stable_hash(),
@@ -148,7 +150,8 @@ impl Buckets {
     }
 
     pub(super) fn insert(&mut self, keys: &Tensor, values: &Tensor) -> Result<()> {
-        let more = with_key!(keys.dtype(), K => Ok(Marks::<K>::new(&self.marks)?.checked(keys)?.len()))?;
+        let more =
+            with_key!(keys.dtype(), K => Ok(Marks::<K>::new(&self.marks)?.checked(keys)?.len()))?;
         let [old_count, width] = self.values.dims("the values")?;
         let mut count = old_count;
         while (self.len + more) as f32 > count as f32 * self.max_load {
@@ -158,7 +161,8 @@ impl Buckets {
             count = larger;
         }
         // Removed entries lengthen searches as live ones do.
-        let is_clogged = (self.len + self.removed) as f32 > count as f32 * (1.0 + self.max_load) / 2.0;
+        let is_clogged =
+            (self.len + self.removed) as f32 > count as f32 * (1.0 + self.max_load) / 2.0;
         if count > old_count || is_clogged {
             let (marks, dtype) = (self.marks.clone(), self.values.dtype());
             let mut fresh = Self::new(marks, dtype, [count, width], self.max_load)?;
@@ -209,7 +213,10 @@ impl Buckets {
         let (marks, buckets) = (Marks::<K>::new(&self.marks)?, self.keys.values_mut()?);
         for key in marks.checked(keys)? {
             if let Probe::Found(bucket) = marks.probe(buckets, key) {
-                K::assign_all(&mut buckets[bucket * key.len()..][..key.len()], marks.deleted)?;
+                K::assign_all(
+                    &mut buckets[bucket * key.len()..][..key.len()],
+                    marks.deleted,
+                )?;
                 (self.len, self.removed) = (self.len - 1, self.removed + 1);
             }
         }

@@ -91,7 +91,8 @@ impl Map {
             rows.push(found.map_or(next, |&row| row as usize));
             if found.is_none() {
                 held[next].assign(key)?;
-                (self.index).insert_unique(hash, next as u32, |&row| held[row as usize].quick_hash());
+                (self.index)
+                    .insert_unique(hash, next as u32, |&row| held[row as usize].quick_hash());
             }
         }
         Ok(rows)

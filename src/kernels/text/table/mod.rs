@@ -21,9 +21,30 @@ pub(crate) fn register(registry: &mut Registry) {
     const ANY: &[DType] = &[Bool, F32, F64, I32, I64, String, Resource, Variant];
     for (values, [by_reference, named, anonymous]) in [
         (PLAIN, ["HashTable", "HashTableV2", "AnonymousHashTable"]),
-        (ANY, ["MutableHashTable", "MutableHashTableV2", "AnonymousMutableHashTable"]),
-        (PLAIN, ["MutableHashTableOfTensors", "MutableHashTableOfTensorsV2", "AnonymousMutableHashTableOfTensors"]),
-        (ANY, ["MutableDenseHashTable", "MutableDenseHashTableV2", "AnonymousMutableDenseHashTable"]),
+        (
+            ANY,
+            [
+                "MutableHashTable",
+                "MutableHashTableV2",
+                "AnonymousMutableHashTable",
+            ],
+        ),
+        (
+            PLAIN,
+            [
+                "MutableHashTableOfTensors",
+                "MutableHashTableOfTensorsV2",
+                "AnonymousMutableHashTableOfTensors",
+            ],
+        ),
+        (
+            ANY,
+            [
+                "MutableDenseHashTable",
+                "MutableDenseHashTableV2",
+                "AnonymousMutableDenseHashTable",
+            ],
+        ),
     ] {
         for op in [by_reference, named, anonymous] {
             registry
@@ -58,10 +79,22 @@ pub(crate) fn register(registry: &mut Registry) {
         registry.op(op).kernel(export).only_reads();
     }
     let writers: [(&[_], Prepare); 5] = [
-        (&["LookupTableInsert", "LookupTableInsertV2"], |_| write(Table::insert)),
-        (&["LookupTableImport", "LookupTableImportV2"], |_| write(Table::import)),
-        (&["InitializeTable", "InitializeTableV2"], |_| write(initialize)),
-        (&["InitializeTableFromTextFile", "InitializeTableFromTextFileV2"], vocabulary::prepare),
+        (&["LookupTableInsert", "LookupTableInsertV2"], |_| {
+            write(Table::insert)
+        }),
+        (&["LookupTableImport", "LookupTableImportV2"], |_| {
+            write(Table::import)
+        }),
+        (&["InitializeTable", "InitializeTableV2"], |_| {
+            write(initialize)
+        }),
+        (
+            &[
+                "InitializeTableFromTextFile",
+                "InitializeTableFromTextFileV2",
+            ],
+            vocabulary::prepare,
+        ),
         (&["LookupTableRemoveV2"], remove),
     ];
     for (ops, prepare) in writers {
@@ -79,7 +112,11 @@ fn named_handle(resources: &Resources, node: &str, attrs: &Attrs) -> Result<Opti
     let name = match attrs.string("shared_name")? {
         "" if attrs.bool("use_node_name_sharing")? => node.to_owned(),
         // A shared name cannot start with an underscore, so only this node finds the table.
-        "" => format!("_{}_{}_{node}", attrs.dtype("key_dtype")?, attrs.dtype("value_dtype")?),
+        "" => format!(
+            "_{}_{}_{node}",
+            attrs.dtype("key_dtype")?,
+            attrs.dtype("value_dtype")?
+        ),
         shared => shared.to_owned(),
     };
     let handle = resources.handle(attrs.string("container")?, &name, Slot::new);

@@ -4,7 +4,7 @@ use std::sync::OnceLock;
 
 use millrace_exec::{Context, Handle};
 use millrace_graph::Attrs;
-use millrace_tensor::{DType, Dims, Result, Shape, Tensor, bail, ensure, error, to_size};
+use millrace_tensor::{Code, DType, Dims, Result, Shape, Tensor, bail, ensure, error, to_size};
 use parking_lot::RwLock;
 
 use super::cells::gather;
@@ -32,13 +32,14 @@ pub struct Table {
 pub(super) type Slot = OnceLock<Table>;
 
 impl Table {
-    /// The table that `op` makes. A dense one has its empty key and maybe its deleted key as `inputs`.
+    /// The table that `op` makes. A dense one has its empty and deleted keys as `inputs`.
     pub(super) fn new(op: &str, name: &str, attrs: &Attrs, inputs: &[Tensor]) -> Result<Self> {
         let (key_type, value_type) = (attrs.dtype("key_dtype")?, attrs.dtype("value_dtype")?);
         let declared = attrs.shape("value_shape").ok();
         let value_shape = declared.map_or(Some(Shape::scalar()), |shape| shape.to_shape());
         let has_vectors = op.contains("OfTensors");
-        let Some(value_shape) = value_shape.filter(|s| (has_vectors.into()..=1).contains(&s.rank()))
+        let Some(value_shape) =
+            value_shape.filter(|s| (has_vectors.into()..=1).contains(&s.rank()))
         else {
             let scalar = if has_vectors { "" } else { "a scalar or " };
             bail!(
@@ -54,7 +55,10 @@ impl Table {
             [] => Storage::Fixed(OnceLock::new()),
             [empty, deleted] => {
                 let dims = [to_size(attrs.int("initial_num_buckets")?)?, width];
-                let (marks, load) = ([empty.copy()?, deleted.copy()?], attrs.float("max_load_factor")?);
+                let (marks, load) = (
+                    [empty.copy()?, deleted.copy()?],
+                    attrs.float("max_load_factor")?,
+                );
                 Storage::Dense(Buckets::new(marks, value_type, dims, load)?.into())
             }
             _ => bail!(InvalidArgument, "a dense table needs a deleted key"),
@@ -237,7 +241,7 @@ impl Table {
     pub(super) fn export(&self) -> Result<[Tensor; 2]> {
         match &self.storage {
             Storage::Fixed(map) => (self.filled(map))
-                .map_err(|error| error.with_code(millrace_tensor::Code::Aborted))?
+                .map_err(|error| error.with_code(Code::Aborted))?
                 .export(&self.value_shape),
             Storage::Mutable(map) => map.read().export(&self.value_shape),
             Storage::Dense(buckets) => Ok(buckets.read().export()),

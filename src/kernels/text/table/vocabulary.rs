@@ -81,7 +81,10 @@ impl Vocabulary {
         }
         let count = lines.len();
         if let Some(size) = self.size {
-            ensure!(count == size, "vocab_size is {size}, but it has {count} lines");
+            ensure!(
+                count == size,
+                "vocab_size is {size}, but it has {count} lines"
+            );
         }
         if count == 0 {
             bail!(OutOfRange, "it gives no entries");
@@ -144,7 +147,10 @@ impl Vocabulary {
 
 impl Kernel for Vocabulary {
     fn run(&self, _: &Context<'_>, inputs: &mut Inputs<'_>) -> Result<Outputs> {
-        let (table, name) = (Table::resolve(&inputs[0])?, scalar_text(&inputs[1], "filename")?);
+        let (table, name) = (
+            Table::resolve(&inputs[0])?,
+            scalar_text(&inputs[1], "filename")?,
+        );
         ensure!(!name.is_empty(), "the file name is empty");
         // Models share a table by naming it after its file, and each brings an initializer.
         if !table.is_initialized()? {

@@ -21,7 +21,9 @@ pub(super) enum Source {
 impl Source {
     pub(super) fn named(name: &[u8]) -> Result<Self> {
         let letters = name.iter().filter(|byte| byte.is_ascii_alphanumeric());
-        let plain: String = letters.map(|&b| char::from(b.to_ascii_lowercase())).collect();
+        let plain: String = letters
+            .map(|&b| char::from(b.to_ascii_lowercase()))
+            .collect();
         let wide = |unit, is_little| Self::Wide { unit, is_little };
         Ok(match plain.as_str() {
             "utf8" => Self::Utf8,

@@ -30,10 +30,12 @@ pub(super) fn prepare(_: &mut Setup<'_>) -> Result<Box<dyn Kernel>> {
         }
     }
     kernel(move |cx, inputs| {
-        let scripts = widen::map(cx, &inputs[0], |code: i32| match char::from_u32(code as u32) {
-            Some(character) => numbers[character.script() as usize],
-            None if (0xd800..0xe000).contains(&code) => UNKNOWN,
-            None => -1,
+        let scripts = widen::map(cx, &inputs[0], |code: i32| {
+            match char::from_u32(code as u32) {
+                Some(character) => numbers[character.script() as usize],
+                None if (0xd800..0xe000).contains(&code) => UNKNOWN,
+                None => -1,
+            }
         });
         Ok(scripts?.into())
     })

@@ -94,7 +94,9 @@ for encoding, encoded in {
     "Shift_JIS": ["aあ漢b".encode("shift_jis"), b"a\x82"],
     "GB18030": ["a汉😀".encode("gb18030")],
 }.items():
-    check("UnicodeDecodeWithOffsets", input=text(*encoded), input_encoding=encoding)
+    # One at a time, because TensorFlow carries a string's byte order over to the next.
+    for one in encoded:
+        check("UnicodeDecodeWithOffsets", input=text(one), input_encoding=encoding)
 check("UnicodeDecode", fails=True, input=LINES, input_encoding="unheard of")
 check("UnicodeScript", input=np.int32([-1, 0x110000, 0xD800, 0xE000, 0x300, *map(ord, "a1Яα漢あ한ا𐌰")]))
 

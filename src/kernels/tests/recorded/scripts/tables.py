@@ -45,12 +45,16 @@ with scenario("tables share by name") as s:
     s.run([find(second, [4, 5], "?"), call("LookupTableExport", second, Tkeys=tf.int32, Tvalues=tf.string)])
     s.run(call("LookupTableExport", third, Tkeys=tf.int32, Tvalues=tf.string), fails=True)
     s.run(call("LookupTableImport", third, keys=[4, 4], values=["four", "vier"]), fails=True)
-    s.run(call("LookupTableSize", ops.HashTableV2(key_dtype=tf.int64, value_dtype=tf.int64, shared_name="a")), fails=True)
+    s.run(
+        call("LookupTableSize", ops.HashTableV2(key_dtype=tf.int64, value_dtype=tf.int64, shared_name="a")), fails=True
+    )
 
 for op in ("MutableHashTable", "MutableHashTableV2", "MutableHashTableOfTensors", "MutableHashTableOfTensorsV2"):
     with scenario(f"{op} changes") as s:
         shape = [2] if "OfTensors" in op else []
-        table = getattr(ops, op)(key_dtype=tf.string, value_dtype=tf.float32, **({"value_shape": shape} if shape else {}))
+        table = getattr(ops, op)(
+            key_dtype=tf.string, value_dtype=tf.float32, **({"value_shape": shape} if shape else {})
+        )
         rows = np.arange(np.prod([5, *shape]), dtype=np.float32).reshape([5, *shape])
         every = [*WORDS, "race", "weir"]
         state = [find(table, every, rows[1] - 9), call("LookupTableSize", table)]

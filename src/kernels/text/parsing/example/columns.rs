@@ -265,7 +265,9 @@ impl<'a> Column<'a> {
     fn place(&self, cell: usize) -> String {
         let mut rows = self.outer.into_iter().flat_map(Rows::iter).enumerate();
         let place = match rows.find(|(_, steps)| steps.contains(&cell)) {
-            Some((row, steps)) => format!("step {} of {}", cell - steps.start, self.batch.place(row)),
+            Some((row, steps)) => {
+                format!("step {} of {}", cell - steps.start, self.batch.place(row))
+            }
             None => self.batch.place(cell),
         };
         format!("feature {} in {place}", quoted(self.key))
@@ -316,12 +318,19 @@ impl<'a> Column<'a> {
         steps: Option<usize>,
         fill: impl Fn(usize, &mut [T]) -> Result<()> + Sync,
     ) -> Result<Tensor> {
-        let sizes = self.batch.dims.iter().chain(&steps).chain(dense.shape.iter());
+        let sizes = self
+            .batch
+            .dims
+            .iter()
+            .chain(&steps)
+            .chain(dense.shape.iter());
         let mut output = cx.alloc(T::DTYPE, &sizes.copied().collect::<Dims>())?;
         let count = self.batch.records.len();
         let width = output.len() / count.max(1);
         if width == 0 {
-            return (0..count).try_for_each(|row| fill(row, &mut [])).map(|()| output);
+            return (0..count)
+                .try_for_each(|row| fill(row, &mut []))
+                .map(|()| output);
         }
         let cost = FEATURE_COST + width * size_of::<T>() / 2;
         fill_rows(cx, output.values_mut()?, width, cost, &|rows, part| {
@@ -371,7 +380,9 @@ impl<'a> Column<'a> {
         }
         self.dense(cx, dense, Some(rows.longest() / step.max(1)), |row, out| {
             let count = self.read::<T>(row, out)?;
-            out[count..].iter_mut().try_for_each(|rest| rest.assign(pad))
+            out[count..]
+                .iter_mut()
+                .try_for_each(|rest| rest.assign(pad))
         })
     }
 
@@ -384,7 +395,8 @@ impl<'a> Column<'a> {
                 "the list of {} is required but could not be found",
                 self.place(row)
             );
-            wire::each(self.get(row), 1, |step| steps.put(Some(step))).within(|| self.place(row))?;
+            wire::each(self.get(row), 1, |step| steps.put(Some(step)))
+                .within(|| self.place(row))?;
             rows.end_at(steps.len())?;
         }
         Ok((rows, steps))

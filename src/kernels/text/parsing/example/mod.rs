@@ -125,7 +125,11 @@ impl Parser {
         let context = Schema::new(attrs, "context_", "Tcontext_dense")?;
         let lists = Schema::new(attrs, "feature_list_", "feature_list_dense_types")?;
         ensure!(
-            !context.dense.iter().chain(&lists.dense).any(|d| d.is_padded),
+            !context
+                .dense
+                .iter()
+                .chain(&lists.dense)
+                .any(|d| d.is_padded),
             "the dense features of a sequence must have known shapes"
         );
         let (rank, names, first_default, [keys, list_keys], optional) = match op {
@@ -167,7 +171,9 @@ impl Parser {
     }
 
     fn check_rank(&self, rank: usize) -> Result<()> {
-        let allowed = self.rank.map_or("a scalar or a vector", |rank| ["a scalar", "a vector"][rank]);
+        let allowed = self.rank.map_or("a scalar or a vector", |rank| {
+            ["a scalar", "a vector"][rank]
+        });
         ensure!(
             self.rank.map_or(rank <= 1, |only| rank == only),
             "serialized must be {allowed}, but has rank {rank}"

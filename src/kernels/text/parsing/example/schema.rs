@@ -86,7 +86,9 @@ impl Schema {
         }
         for dense in &self.dense {
             let steps = (dense.is_padded || is_list).then_some(None);
-            let sizes = steps.into_iter().chain(dense.shape.iter().copied().map(Some));
+            let sizes = steps
+                .into_iter()
+                .chain(dense.shape.iter().copied().map(Some));
             out.push(extended(batch, &sizes.collect::<Vec<Dim>>()));
         }
         if kind == Kind::ListsWithLengths {
