@@ -90,6 +90,20 @@ pub(crate) fn first_output(graph: &Graph, node: &Node) -> Vec<Content> {
                 Some(shape.unwrap_or_else(PartialShape::unknown)),
             )
         }
+        "HashTableV2"
+        | "MutableHashTableV2"
+        | "MutableHashTableOfTensorsV2"
+        | "MutableDenseHashTableV2"
+        | "AnonymousHashTable"
+        | "AnonymousMutableHashTable"
+        | "AnonymousMutableHashTableOfTensors"
+        | "AnonymousMutableDenseHashTable" => {
+            let empty_key = node.inputs().first().map(|&key| graph.shape(key).clone());
+            let [key, value] = [empty_key, attrs.shape("value_shape").ok()]
+                .map(|shape| shape.or(Some(PartialShape::scalar())));
+            (one("key_dtype", key).zip(one("value_dtype", value)))
+                .map(|(key, value)| [key, value].concat())
+        }
         "Identity" | "Enter" | "Exit" | "Switch" | "TensorListSetItem" | "TensorListPushBack"
         | "TensorListPopBack" | "TensorListResize" => inherited(),
         _ => None,
@@ -111,6 +125,12 @@ pub(crate) fn read_shapes(graph: &Graph, node: &Node) -> Option<Vec<PartialShape
         "TensorListStack" | "TensorListGather" => vec![PartialShape::new(
             [None].into_iter().chain(first.dims()?.iter().copied()),
         )],
+        "LookupTableFindV2" => {
+            let keys = graph.shape(node.inputs()[1]).dims()?;
+            let batch = &keys[..keys.len().checked_sub(first.rank()?)?];
+            let value = contents.get(1)?.shape.dims()?;
+            vec![PartialShape::new(batch.iter().chain(value).copied())]
+        }
         "ResourceGather" => {
             let batch_rank = usize::try_from(node.attrs().int("batch_dims").ok()?).ok()?;
             let row = first.dims()?.get(batch_rank + 1..)?;

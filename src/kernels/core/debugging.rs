@@ -200,6 +200,19 @@ mod tests {
     use crate::testing::{floats, run};
 
     #[test]
+    fn printing_to_a_file_appends() -> Result<()> {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("log");
+        let stream = format!("file://{}", path.display());
+        let attrs = [("output_stream", stream.as_str().into())];
+        for text in ["mill", "race"] {
+            run("PrintV2", &attrs, &[Tensor::string(text)?])?;
+        }
+        assert_eq!(std::fs::read(path).unwrap(), b"mill\nrace\n");
+        Ok(())
+    }
+
+    #[test]
     fn a_failed_assertion_shows_its_data() -> Result<()> {
         let data = [
             Tensor::string("too big")?,

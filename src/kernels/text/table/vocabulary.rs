@@ -49,7 +49,7 @@ pub(super) fn prepare(setup: &mut Setup<'_>) -> Result<Box<dyn Kernel>> {
     }))
 }
 
-/// A file's text with plain line ends. Without a byte-order mark its bytes are taken as they are.
+/// A file's text with plain line ends, and none at its end. Only a byte-order mark has it decoded.
 fn normalized(mut bytes: Vec<u8>) -> Result<Vec<u8>> {
     match Encoding::for_bom(&bytes) {
         Some((encoding, mark)) if encoding == UTF_8 => drop(bytes.drain(..mark)),
@@ -68,6 +68,7 @@ fn normalized(mut bytes: Vec<u8>) -> Result<Vec<u8>> {
     } else {
         (bytes.iter_mut().filter(|byte| **byte == b'\r')).for_each(|byte| *byte = b'\n');
     }
+    while bytes.pop_if(|last| *last == b'\n').is_some() {}
     Ok(bytes)
 }
 

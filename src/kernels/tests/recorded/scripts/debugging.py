@@ -1,6 +1,6 @@
 """Identities, assertions, checks of numbers, printing and the clock."""
 
-from recorder import check, np, ops, save, scenario, tf
+from recorder import check, np, ops, save, scenario
 
 VALUES = np.float32([[1.5, -2], [0, 1e9]])
 for op in ("Snapshot", "StopGradient", "PreventGradient"):

@@ -23,8 +23,8 @@ DEFAULTS = [np.int32([]), np.float32([0.5]), text("none")]
 check("DecodeCSV", records=text('1,2.5,"a,""b"""', " 2 ,,", '"3",NA,NA'), record_defaults=DEFAULTS, na_value="NA")
 check("DecodeCSV", records=text('1;2;"a'), record_defaults=DEFAULTS, field_delim=";", use_quote_delim=False)
 check("DecodeCSV", records=text('1,x,2,c,"open', "1,x,2,"), record_defaults=DEFAULTS, select_cols=[0, 2, 3])
-for record in ("", "1,2", "1,2,3,4", ",2,c", "x,2,c", '1,2,"c', '1,2,"c"d', '1,2,c"', "1,2,c\r\n"):
-    check("DecodeCSV", fails=True, records=text(record), record_defaults=DEFAULTS)
+for line in ("", "1,2", "1,2,3,4", ",2,c", "x,2,c", '1,2,"c', '1,2,"c"d', '1,2,c"', "1,2,c\r\n"):
+    check("DecodeCSV", fails=True, records=text(line), record_defaults=DEFAULTS)
 
 for little_endian in (False, True):
     for dtype in (tf.uint8, tf.int16, tf.float64, tf.complex64):
@@ -119,6 +119,7 @@ RAGGED_LISTS: dict[str, Any] = {
     **{f"context_{key}": value for key, value in RAGGED.items()},
     **{f"feature_list_{key}": value for key, value in {**RAGGED, "ragged_keys": ["ids"]}.items()},
 }
+NO_RAGGED: dict[str, Any] = {key: [] for key in RAGGED_LISTS}
 for may_lack in (True, False):
     optional: dict[str, Any] = {"feature_list_dense_missing_assumed_empty": ["points"] * may_lack}
     flags: dict[str, Any] = {"feature_list_dense_missing_assumed_empty": [may_lack]}
@@ -128,7 +129,7 @@ for may_lack in (True, False):
     for single in SEQUENCES[::2]:
         one: dict[str, Any] = {"fails": not may_lack and single == record(), "serialized": single, "debug_name": "one"}
         check("ParseSingleSequenceExample", **one, **LISTS, **optional)
-        check("ParseSequenceExampleV2", **one, **LISTS, **COUNTS, **flags, **{key: [] for key in RAGGED_LISTS})
+        check("ParseSequenceExampleV2", **one, **LISTS, **COUNTS, **flags, **NO_RAGGED)
 short = record({"points": [[1.0, 2.0], [3.0]]})
 check("ParseSingleSequenceExample", fails=True, serialized=short, debug_name="", **LISTS, **optional)
 

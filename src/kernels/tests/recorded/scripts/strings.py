@@ -76,7 +76,7 @@ for pattern in ("(", "a**", r"(?=a)", r"(a)\1", "[z-a]", "a{1001}"):
     check("StaticRegexFullMatch", fails=True, input=LINES, pattern=pattern)
 
 for errors in ("replace", "ignore", "strict"):
-    policy = {"errors": errors, "fails": errors == "strict", "replacement_char": 63}
+    policy: dict[str, Any] = {"errors": errors, "fails": errors == "strict", "replacement_char": 63}
     check("UnicodeDecode", input=BROKEN, input_encoding="UTF-8", Tsplits=tf.int32, **policy)
     check("UnicodeDecodeWithOffsets", input=BROKEN, input_encoding="utf8", replace_control_characters=True, **policy)
     for target in ("UTF-8", "UTF-16-BE", "UTF-32-BE"):

@@ -104,6 +104,9 @@ with scenario("a dense table checks its attributes") as s:
         )
         s.run(call("LookupTableSize", table), fails=True)
 
+with scenario("the first dense table cannot be made, for want of a deleted key") as s:
+    s.run(call("LookupTableSize", ops.MutableDenseHashTable(empty_key=NONE, value_dtype=tf.int64)), fails=True)
+
 with scenario("an anonymous table is new in each run") as s:
     types: dict[str, Any] = {"key_dtype": tf.int64, "value_dtype": tf.int64}
     marks: dict[str, Any] = {"empty_key": NONE, "deleted_key": NONE - 1, "initial_num_buckets": 4}
@@ -121,6 +124,7 @@ with scenario("an anonymous table is new in each run") as s:
 
 VOCABULARY = b"mill\t3\t0.5\nrace\t 4\t1e3\ncaf\xc3\xa9\t5\t-2\n"
 ASKED = ["mill", "race", "café", "mill\t3\t0.5", "weir"]
+options: Any
 for name, contents, value_type, options, fails in [
     ("whole lines", VOCABULARY, tf.int64, {"key_index": -2, "offset": 10}, False),
     ("the first lines", VOCABULARY, tf.int64, {"vocab_size": 2}, False),
@@ -147,10 +151,11 @@ for name, contents, value_type, options, fails in [
                 s.run(fill)
                 s.run(find(table, ASKED, tf.zeros([], value_type)))
 
-# TensorFlow misreads these forms. Its answer for the clean file is kept, and the file is replaced.
+# TensorFlow misreads or refuses these forms. Its answer for the clean file is kept, and the file is replaced.
 for name, contents in {
     "a byte-order mark": VOCABULARY.decode().encode("utf-8-sig"),
     "UTF-16 and CRLF": VOCABULARY.decode().replace("\n", "\r\n").encode("utf-16"),
+    "blank lines at the end": VOCABULARY + b"\n\r\n",
     "carriage returns alone": VOCABULARY.replace(b"\n", b"\r"),
 }.items():
     with scenario(f"a vocabulary with {name} reads as a clean one") as s:
