@@ -177,7 +177,8 @@ static void *count_up(void *total) {
   }
   TFE_TensorHandle *count = int_handle(0);
   for (int round = 0; round < ROUNDS; round++) {
-    TFE_TensorHandle *next = run(round % 2 ? new_op(context, "AddV2", count, one) : new_op(context, "next", count, NULL));
+    TFE_Op *op = round % 2 ? new_op(context, "AddV2", count, one) : new_op(context, "next", count, NULL);
+    TFE_TensorHandle *next = run(op);
     TFE_DeleteTensorHandle(count);
     count = next;
     run(new_op(context, "AssignAddVariableOp", total, one));

@@ -53,15 +53,15 @@ static inline int32_t take_handle(TFE_TensorHandle *handle) {
 }
 
 /* The handle holds these floats. It is freed. */
-#define CHECK_FLOATS(handle, ...)                                      \
-  do {                                                                 \
-    const float expected_[] = {__VA_ARGS__};                           \
-    TFE_TensorHandle *handle_ = (handle);                              \
-    TF_Tensor *tensor_ = resolve(handle_);                             \
-    CHECK(TF_TensorByteSize(tensor_) == sizeof expected_);             \
+#define CHECK_FLOATS(handle, ...)                                        \
+  do {                                                                   \
+    const float expected_[] = {__VA_ARGS__};                             \
+    TFE_TensorHandle *handle_ = (handle);                                \
+    TF_Tensor *tensor_ = resolve(handle_);                               \
+    CHECK(TF_TensorByteSize(tensor_) == sizeof expected_);               \
     CHECK(!memcmp(TF_TensorData(tensor_), expected_, sizeof expected_)); \
-    TF_DeleteTensor(tensor_);                                          \
-    TFE_DeleteTensorHandle(handle_);                                   \
+    TF_DeleteTensor(tensor_);                                            \
+    TFE_DeleteTensorHandle(handle_);                                     \
   } while (0)
 
 static inline void add_input(TFE_Op *op, TFE_TensorHandle *input) {

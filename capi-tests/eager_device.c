@@ -83,7 +83,8 @@ static void *policy_of_another_thread(void *policy) {
 }
 
 static void inputs_on_another_device(void) {
-  TFE_TensorHandle *near = matrix(1, 1, (float[]){2}), *far = TFE_TensorHandleCopyToDevice(near, context, "CPU:1", status);
+  TFE_TensorHandle *near = matrix(1, 1, (float[]){2});
+  TFE_TensorHandle *far = TFE_TensorHandleCopyToDevice(near, context, "CPU:1", status);
   CHECK_STR(TFE_TensorHandleBackingDeviceName(far, status), CPU(1));
   CHECK(!TFE_TensorHandleCopyToDevice(near, context, "CPU:3", status));
   CHECK_STATUS(status, TF_INVALID_ARGUMENT, "CPU:3");

@@ -41,8 +41,9 @@ static void there_and_back(TF_DataType dtype, int64_t length) {
 }
 
 static void types(void) {
-  const TF_DataType all[] = {TF_INT8, TF_INT16, TF_INT32, TF_INT64,    TF_UINT8,     TF_UINT16,     TF_UINT32, TF_UINT64,
-                             TF_HALF, TF_FLOAT, TF_DOUBLE, TF_BFLOAT16, TF_COMPLEX64, TF_COMPLEX128, TF_BOOL};
+  const TF_DataType all[] = {TF_INT8,   TF_INT16,    TF_INT32,     TF_INT64,      TF_UINT8,
+                             TF_UINT16, TF_UINT32,   TF_UINT64,    TF_HALF,       TF_FLOAT,
+                             TF_DOUBLE, TF_BFLOAT16, TF_COMPLEX64, TF_COMPLEX128, TF_BOOL};
   for (int i = 0; i < COUNT(all); i++) there_and_back(all[i], i % 3);
   TFE_TensorHandle *text = wrap(TFE_AllocateHostTensor(context, TF_STRING, NULL, 0, status));
   CHECK(!TFE_HandleToDLPack(text, status));

@@ -5,7 +5,9 @@
 static TFE_Context *context;
 static TFE_TensorHandle *one, *five;
 
-static int32_t call(const char *function, TFE_TensorHandle *x) { return take_handle(run(new_op(context, function, x, NULL))); }
+static int32_t call(const char *function, TFE_TensorHandle *x) {
+  return take_handle(run(new_op(context, function, x, NULL)));
+}
 
 static void remove_function(const char *name) {
   TFE_ContextRemoveFunction(context, name, status);

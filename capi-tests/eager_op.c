@@ -6,13 +6,13 @@ static TFE_Context *context;
 static TFE_TensorHandle *square, *one; /* [[1, 2], [3, 4]], and an int32 */
 
 /* The op's serialised attributes hold this string literal, which may have NULs. */
-#define CHECK_ATTRS(op, bytes)                                            \
-  do {                                                                    \
-    TF_Buffer *buffer_ = TF_NewBuffer();                                  \
-    TFE_OpAttrsSerialize(TFE_OpGetAttrs(op), buffer_, status);            \
-    CHECK_OK(status);                                                     \
+#define CHECK_ATTRS(op, bytes)                                              \
+  do {                                                                      \
+    TF_Buffer *buffer_ = TF_NewBuffer();                                    \
+    TFE_OpAttrsSerialize(TFE_OpGetAttrs(op), buffer_, status);              \
+    CHECK_OK(status);                                                       \
     CHECK(memmem(buffer_->data, buffer_->length, bytes, sizeof bytes - 1)); \
-    TF_DeleteBuffer(buffer_);                                             \
+    TF_DeleteBuffer(buffer_);                                               \
   } while (0)
 
 static void describing_and_reusing(void) {
