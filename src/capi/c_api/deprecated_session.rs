@@ -171,8 +171,8 @@ pub unsafe extern "C" fn TF_PRunSetup(
         (output_names, noutputs),
         (target_oper_names, ntargets),
     ];
-    // SAFETY: the caller passes a session, and arrays of these lengths.
     guard(status, || {
+        // SAFETY: the caller passes a session, and arrays of these lengths.
         set_up(handle, || unsafe { find(session, names) })
     });
 }

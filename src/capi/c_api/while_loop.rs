@@ -198,8 +198,8 @@ pub unsafe extern "C" fn TF_FinishWhile(
 /// Frees what `params` points to, and builds nothing.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn TF_AbortWhile(params: Option<&TF_WhileParams>) {
-    // SAFETY: the caller passes parameters from `TF_NewWhile`.
     guard(None, || {
+        // SAFETY: the caller passes parameters from `TF_NewWhile`.
         unsafe { reclaim(required(params, "params")?) }.map(drop)
     });
 }

@@ -74,7 +74,7 @@ class Scenario:
         tensors = [item for item in flat if not isinstance(item, tf.Operation)]
         targets = [item for item in flat if isinstance(item, tf.Operation)]
         feed = feed or {}
-        run = {
+        run: dict[str, Any] = {
             "feeds": {tensor.name: _encode(value, tensor.dtype) for tensor, value in feed.items()},
             "fetches": [tensor.name for tensor in tensors],
             "targets": [target.name for target in targets],
