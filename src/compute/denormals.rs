@@ -8,7 +8,7 @@ use std::marker::PhantomData;
 #[derive(Debug)]
 #[must_use = "the mode is restored when the guard is dropped"]
 pub struct FlushDenormals {
-    /// The flush bits that were clear before.
+    /// The flush bits that the guard has flipped.
     changed: mode::Word,
     /// The mode belongs to a thread, so the guard must stay on it.
     not_send: PhantomData<*const ()>,
@@ -18,10 +18,21 @@ impl FlushDenormals {
     /// Sets the mode. This costs next to nothing if it is already set.
     #[inline]
     pub fn new() -> Self {
+        Self::set(mode::FLUSH)
+    }
+
+    /// Clears the mode instead, for code that needs denormals on the way to ordinary results.
+    #[inline]
+    pub fn suspend() -> Self {
+        Self::set(0)
+    }
+
+    #[inline]
+    fn set(bits: mode::Word) -> Self {
         let before = mode::read();
-        let changed = mode::FLUSH & !before;
+        let changed = (before & mode::FLUSH) ^ bits;
         if changed != 0 {
-            mode::write(before | changed);
+            mode::write(before ^ changed);
         }
         Self {
             changed,
@@ -40,7 +51,7 @@ impl Drop for FlushDenormals {
     #[inline]
     fn drop(&mut self) {
         if self.changed != 0 {
-            mode::write(mode::read() & !self.changed);
+            mode::write(mode::read() ^ self.changed);
         }
     }
 }
@@ -115,6 +126,10 @@ mod tests {
         assert!(!flushes());
         let outer = FlushDenormals::new();
         drop(FlushDenormals::new());
+        assert!(flushes());
+        let pause = FlushDenormals::suspend();
+        assert!(!flushes());
+        drop(pause);
         assert!(flushes());
         drop(outer);
         assert!(!flushes());
