@@ -1,8 +1,21 @@
-//! Fourier transforms and audio.
+//! Fourier transforms, audio, and the CTC ops of speech recognition.
 
 #![forbid(unsafe_code)]
+
+mod ctc;
+mod fourier;
+mod mfcc;
+mod plans;
+mod spectrogram;
+mod wav;
 
 use millrace_exec::Registry;
 
 /// Adds this crate's ops.
-pub fn register(_registry: &mut Registry) {}
+pub fn register(registry: &mut Registry) {
+    ctc::register(registry);
+    fourier::register(registry);
+    mfcc::register(registry);
+    spectrogram::register(registry);
+    wav::register(registry);
+}
