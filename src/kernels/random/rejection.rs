@@ -103,11 +103,12 @@ fn sample<const N: usize>(
     let layout = spread(&shape, parameters)?;
     let distributions = layout.shape.elements();
     let samples = output.len() / distributions;
-    let start = match stream {
+    let allowance = match stream {
         // Only the binomial has a generator, and an allowance of its own.
-        Stream::Generator => stream.reserve(inputs, (50 * distributions * (samples + 3)) as u64)?,
-        _ => stream.reserve_outputs(inputs, output.len() as u64)?,
+        Stream::Generator => (distributions as u64 * (samples as u64 + 3)).wrapping_mul(50),
+        _ => output.len() as u64,
     };
+    let start = stream.reserve_outputs(inputs, allowance)?;
     let wide = (parameters.iter())
         .map(|parameter| convert(cx, Cow::Borrowed(parameter), F64))
         .collect::<Result<Vec<_>>>()?;

@@ -87,6 +87,7 @@ with scenario("RandomUniform in a loop") as s:
         lambda step, _: step < 3,
         lambda step, total: (step + 1, 2 * total + ops.RandomUniform(shape=[2], dtype=tf.float32, seed=1, seed2=2)),
         (0, tf.zeros([2])),
+        parallel_iterations=1,
     )
     s.run(total)
     s.run(total)
