@@ -33,14 +33,14 @@ def factorisations(matrix: Any, tolerance: float) -> None:
 
 
 def eigenvectors(op: str, matrix: Any, **attrs: Any) -> None:
-    """The magnitudes of the values, the lengths of the vectors, and that they belong together."""
+    """The sorted magnitudes of the values, the lengths of the vectors, and that they belong together."""
     with scenario(op) as s:
         values, vectors = getattr(ops, op)(input=matrix, **attrs)
         residual = tf.cast(matrix, vectors.dtype) @ vectors - vectors * values[..., None, :]
         lengths = tf.linalg.diag_part(tf.matmul(vectors, vectors, adjoint_a=True))
-        s.run([tf.abs(values), lengths, residual + 1], tolerance=1e-4 if matrix.real.itemsize == 4 else 1e-10)
+        s.run([tf.sort(tf.abs(values)), lengths, residual + 1], tolerance=1e-4 if matrix.real.itemsize == 4 else 1e-10)
         values, omitted = getattr(ops, op)(input=matrix, compute_v=False, **attrs)
-        s.run([tf.abs(values), tf.raw_ops.Shape(input=omitted)])
+        s.run([tf.sort(tf.abs(values)), tf.raw_ops.Shape(input=omitted)])
 
 
 for dtype, order in ((np.float32, 3), (np.complex64, 2), (np.float64, 11), (np.complex128, 10)):
