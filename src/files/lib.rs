@@ -11,7 +11,7 @@ mod record;
 mod stream;
 mod write;
 
-pub use checkpoint::{Checkpoint, SliceSpec};
+pub use checkpoint::{Checkpoint, MergeOptions, Saved, SliceSpec};
 pub use file::{File, append, exists, join, read};
 pub use glob::matching;
 pub use os_error::io_error;

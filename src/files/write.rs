@@ -37,6 +37,11 @@ impl NewFile {
         (self.file.write_all(bytes)).map_err(|error| io_error(&self.name, &error))
     }
 
+    /// Hands what has been appended to the system, so that a full disk shows now.
+    pub fn flush(&mut self) -> Result<()> {
+        (self.file.flush()).map_err(|error| io_error(&self.name, &error))
+    }
+
     /// Gives the file its name.
     pub fn finish(mut self) -> Result<()> {
         let finished = self.file.flush().and_then(|()| match &self.pending {
@@ -123,12 +128,18 @@ pub fn create_folders(name: impl AsRef<[u8]>) -> Result<()> {
     fs::create_dir_all(local_path(name)?).map_err(|error| folder_error(name, &error))
 }
 
+/// Makes the folders that a file of this name needs.
+pub(crate) fn create_folders_for(name: &[u8]) -> Result<()> {
+    let folder = local_path(name)?.parent();
+    folder
+        .map_or(Ok(()), fs::create_dir_all)
+        .map_err(|error| folder_error(name, &error))
+}
+
 /// Replaces a whole file, and makes the folders that it needs.
 pub fn write(name: impl AsRef<[u8]>, contents: &[u8]) -> Result<()> {
     let name = name.as_ref();
-    if let Some(folder) = local_path(name)?.parent() {
-        fs::create_dir_all(folder).map_err(|error| folder_error(name, &error))?;
-    }
+    create_folders_for(name)?;
     let mut file = NewFile::create(name)?;
     file.append(contents)?;
     file.finish()

@@ -2,8 +2,10 @@
 
 use millrace_tensor::{DType, Result, ResultExt, TString, Tensor, bail, try_vec};
 
-use super::checksum::Checksum;
-use super::{Stored, take, take_varint};
+use super::bundle::Stored;
+use super::{put_varint, take, take_varint};
+use crate::NewFile;
+use crate::checksum::Checksum;
 
 /// Numbers are read in pieces that are still in the L2 cache when they are checksummed.
 const PIECE: usize = 256 << 10;
@@ -34,16 +36,13 @@ impl Stored {
 }
 
 /// The layout is every length as a varint, four bytes that checksum the lengths, then every
-/// string. The checksum sees a length as a 32-bit integer, or a 64-bit one if it needs that.
+/// string.
 fn decode_strings(mut bytes: &[u8], strings: &mut [TString]) -> Result<Checksum> {
     let mut checksum = Checksum::default();
     let mut lengths = try_vec(strings.len())?;
     for _ in 0..strings.len() {
         let len = take_varint(&mut bytes)?;
-        match u32::try_from(len) {
-            Ok(short) => checksum.add(&short.to_le_bytes()),
-            Err(_) => checksum.add(&(len as u64).to_le_bytes()),
-        }
+        add_length(&mut checksum, len);
         lengths.push(len);
     }
     // The tensor's own checksum covers the lengths too, so theirs needs no check of its own.
@@ -56,4 +55,43 @@ fn decode_strings(mut bytes: &[u8], strings: &mut [TString]) -> Result<Checksum>
         bail!(DataLoss, "{} bytes follow the last string", bytes.len());
     }
     Ok(checksum)
+}
+
+/// A checksum sees a length as a 32-bit integer, or a 64-bit one if it needs that.
+fn add_length(checksum: &mut Checksum, len: usize) {
+    match u32::try_from(len) {
+        Ok(short) => checksum.add(&short.to_le_bytes()),
+        Err(_) => checksum.add(&(len as u64).to_le_bytes()),
+    }
+}
+
+/// Appends a tensor's elements, and gives their size and checksum.
+pub(super) fn append(shard: &mut NewFile, tensor: &Tensor) -> Result<(usize, Checksum)> {
+    let (mut size, mut checksum) = (0, Checksum::default());
+    let mut write = |bytes: &[u8]| {
+        size += bytes.len();
+        shard.append(bytes)
+    };
+    if tensor.dtype() == DType::String {
+        let (strings, mut varint) = (tensor.values()?.iter().map(TString::as_bytes), Vec::new());
+        for string in strings.clone() {
+            varint.clear();
+            put_varint(&mut varint, string.len());
+            add_length(&mut checksum, string.len());
+            write(&varint)?;
+        }
+        let of_lengths = checksum.masked().to_le_bytes();
+        checksum.add(&of_lengths);
+        write(&of_lengths)?;
+        for string in strings {
+            checksum.add(string);
+            write(string)?;
+        }
+    } else {
+        for piece in tensor.bytes()?.chunks(PIECE) {
+            checksum.add(piece);
+            write(piece)?;
+        }
+    }
+    Ok((size, checksum))
 }

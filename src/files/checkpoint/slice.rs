@@ -3,7 +3,7 @@
 use std::fmt;
 use std::ops::Range;
 
-use millrace_proto::TensorSliceProto;
+use millrace_proto::{TensorSliceProto, tensor_slice_proto::Extent};
 use millrace_tensor::{Cell, Dims, Result, Shape, Tensor, bail, ensure, error, to_size, with_cell};
 
 /// A start and a length for each dimension; `None` takes all of one.
@@ -60,6 +60,21 @@ impl Slice {
             bounds.transpose()
         });
         extents.collect::<Result<_>>().map(Self)
+    }
+
+    /// All of a tensor of this rank.
+    pub(super) fn whole(rank: usize) -> Self {
+        Self(vec![None; rank])
+    }
+
+    pub(super) fn to_proto(&self) -> TensorSliceProto {
+        let extent = self.0.iter().map(|extent| Extent {
+            start: extent.map_or(0, |(start, _)| start as i64),
+            length: extent.map(|(_, len)| len as i64),
+        });
+        TensorSliceProto {
+            extent: extent.collect(),
+        }
     }
 
     /// Its place in a tensor of this shape.

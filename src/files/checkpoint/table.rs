@@ -2,13 +2,14 @@
 //!
 //! A footer gives the place of an index block, whose values are the places of the data blocks.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use bytes::Bytes;
-use millrace_tensor::{Result, bail, error};
+use millrace_tensor::{Result, ResultExt, bail, error};
 
-use super::checksum::Checksum;
-use super::{take, take_varint};
+use super::{put_varint, take, take_varint};
+use crate::checksum::Checksum;
+use crate::{File, NewFile};
 
 const FOOTER_LEN: usize = 48;
 const MAGIC: [u8; 8] = 0xdb47_7524_8b80_fb57_u64.to_le_bytes();
@@ -17,14 +18,24 @@ const MAGIC: [u8; 8] = 0xdb47_7524_8b80_fb57_u64.to_le_bytes();
 /// take at most 16 times their block; without a bound, a crafted block could take its square.
 const MOST_KEY_GROWTH: usize = 64;
 
+/// How often a written key is spelled out.
+const RESTART_INTERVAL: usize = 16;
+
+/// A written block ends once it has this many bytes.
+const BLOCK_SIZE: usize = 256 << 10;
+
 pub(super) struct Table(HashMap<Vec<u8>, Bytes>);
 
 impl Table {
     /// Decodes a whole file, and verifies the checksum of each block that it reads.
-    pub(super) fn parse(file: Bytes) -> Result<Self> {
+    pub(super) fn read(file: &File) -> Result<Self> {
+        Self::parse(file.read_range(0, file.size())?.into()).within(|| file.name())
+    }
+
+    fn parse(file: Bytes) -> Result<Self> {
         let footer = file.last_chunk::<FOOTER_LEN>();
         let Some(mut places) = footer.and_then(|footer| footer.strip_suffix(&MAGIC)) else {
-            bail!(DataLoss, "the file is cut, or is not a checkpoint's index");
+            bail!(DataLoss, "the file is cut, or is not a checkpoint's table");
         };
         let _filters = take_place(&mut places)?;
         let index = block(&file, take_place(&mut places)?)?;
@@ -48,9 +59,9 @@ impl Table {
         Ok(Self(entries))
     }
 
-    /// The keys, in no order.
-    pub(super) fn keys(&self) -> impl Iterator<Item = &[u8]> {
-        self.0.keys().map(Vec::as_slice)
+    /// The keys and values, in no order.
+    pub(super) fn entries(&self) -> impl Iterator<Item = (&[u8], &[u8])> {
+        self.0.iter().map(|(key, value)| (&**key, &**value))
     }
 
     pub(super) fn get(&self, key: &[u8]) -> Option<&[u8]> {
@@ -103,4 +114,78 @@ fn for_each_entry<'a>(
         visit(&key, take(&mut entries, value_len)?)?;
     }
     Ok(())
+}
+
+#[derive(Default)]
+struct BlockBuilder<'a> {
+    bytes: Vec<u8>,
+    restarts: Vec<u32>,
+    count: usize,
+    last_key: &'a [u8],
+}
+
+impl<'a> BlockBuilder<'a> {
+    fn add(&mut self, key: &'a [u8], value: &[u8]) -> Result<()> {
+        let mut kept = (key.iter().zip(self.last_key))
+            .take_while(|(a, b)| a == b)
+            .count();
+        if self.count.is_multiple_of(RESTART_INTERVAL) {
+            kept = 0;
+            self.restarts.push(self.bytes.len() as u32);
+        }
+        for len in [kept, key.len() - kept, value.len()] {
+            put_varint(&mut self.bytes, len);
+        }
+        let len = key.len() + value.len();
+        // With room for what ends the block.
+        if len > i32::MAX as usize || self.bytes.try_reserve(len + BLOCK_SIZE).is_err() {
+            bail!(
+                ResourceExhausted,
+                "an entry of {len} bytes is too large for a table"
+            );
+        }
+        self.bytes.extend_from_slice(&key[kept..]);
+        self.bytes.extend_from_slice(value);
+        (self.count, self.last_key) = (self.count + 1, key);
+        Ok(())
+    }
+
+    /// Writes the block at `offset`, which moves past it, and gives its encoded place.
+    fn write(mut self, file: &mut NewFile, offset: &mut usize) -> Result<Vec<u8>> {
+        if self.restarts.is_empty() {
+            self.restarts.push(0);
+        }
+        self.restarts.push(self.restarts.len() as u32);
+        (self.bytes).extend(self.restarts.iter().flat_map(|word| word.to_le_bytes()));
+        let mut place = Vec::new();
+        put_varint(&mut place, *offset);
+        put_varint(&mut place, self.bytes.len());
+        // No compression.
+        self.bytes.push(0);
+        self.bytes
+            .extend(Checksum::of(&self.bytes).masked().to_le_bytes());
+        *offset += self.bytes.len();
+        file.append(&self.bytes).map(|()| place)
+    }
+}
+
+/// Writes a table, and leaves it to the caller to give the file its name.
+pub(super) fn write(name: &[u8], entries: &BTreeMap<Vec<u8>, Vec<u8>>) -> Result<NewFile> {
+    let (mut file, mut offset) = (NewFile::create(name)?, 0);
+    let (mut index, mut block) = (BlockBuilder::default(), BlockBuilder::default());
+    for (position, (key, value)) in entries.iter().enumerate() {
+        block.add(key, value)?;
+        if block.bytes.len() >= BLOCK_SIZE || position + 1 == entries.len() {
+            index.add(
+                key,
+                &std::mem::take(&mut block).write(&mut file, &mut offset)?,
+            )?;
+        }
+    }
+    let mut footer = BlockBuilder::default().write(&mut file, &mut offset)?;
+    footer.extend(index.write(&mut file, &mut offset)?);
+    footer.resize(FOOTER_LEN - MAGIC.len(), 0);
+    footer.extend(MAGIC);
+    file.append(&footer)?;
+    file.flush().map(|()| file)
 }

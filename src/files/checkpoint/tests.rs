@@ -3,12 +3,13 @@
 use std::fs;
 use std::path::Path;
 
-use millrace_proto::VersionDef;
+use millrace_proto::bundle_header_proto::Endianness;
+use millrace_proto::{BundleEntryProto, BundleHeaderProto, Message};
 use millrace_tensor::{Bool, Complex32, Complex64, Element, TString, bf16, f16};
 use tempfile::TempDir;
 
-use super::checksum::Checksum;
 use super::*;
+use crate::checksum::Checksum;
 
 const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/checkpoint/fixtures");
 

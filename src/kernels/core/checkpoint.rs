@@ -1,10 +1,11 @@
-//! Ops that read checkpoints.
+//! Ops that read and write checkpoints.
 
 use std::cmp::Reverse;
+use std::slice::from_ref;
 use std::sync::OnceLock;
 
-use millrace_exec::{Context, Kernel, Outputs, Registry, Setup, kernel};
-use millrace_files::{Checkpoint, SliceSpec};
+use millrace_exec::{Context, Inputs, Kernel, Outputs, Registry, Setup, kernel};
+use millrace_files::{Checkpoint, MergeOptions, Saved, SliceSpec};
 use millrace_graph::ShapeContext;
 use millrace_tensor::{DType, PartialShape, Result, TString, Tensor, ensure};
 
@@ -16,6 +17,16 @@ pub(crate) fn register(registry: &mut Registry) {
         .op("RestoreV2")
         .shape(restore_shapes)
         .kernel(restore);
+    registry.op("Restore").kernel(restore_one);
+    registry
+        .op("RestoreSlice")
+        .shape(slice_shape)
+        .kernel(restore_one);
+    registry.op("SaveV2").kernel(|_| kernel(save));
+    registry.op("MergeV2Checkpoints").kernel(merge);
+    for op in ["Save", "SaveSlices"] {
+        registry.op(op).kernel(save_slices);
+    }
 }
 
 /// A `shape_and_slices` that is constant gives the shape of each tensor that is read as a slice.
@@ -23,21 +34,31 @@ fn restore_shapes(cx: &ShapeContext<'_>) -> Result<Vec<PartialShape>> {
     let Some(specs) = cx.constant(2) else {
         return Ok(vec![PartialShape::unknown(); cx.output_count()]);
     };
-    let shape = |spec: &TString| match SliceSpec::parse(spec.as_bytes())? {
-        Some(spec) => Ok((&spec.slice_shape()?).into()),
-        None => Ok(PartialShape::unknown()),
-    };
     one_for_each(&specs, cx.output_count(), "shape_and_slices")?
         .iter()
-        .map(shape)
+        .map(shape_of)
         .collect()
+}
+
+fn slice_shape(cx: &ShapeContext<'_>) -> Result<Vec<PartialShape>> {
+    let spec = cx
+        .constant(2)
+        .map(|spec| shape_of(spec.item("shape_and_slice")?));
+    Ok(vec![spec.transpose()?.unwrap_or_default()])
+}
+
+fn shape_of(spec: &TString) -> Result<PartialShape> {
+    match SliceSpec::parse(spec.as_bytes())? {
+        Some(spec) => Ok((&spec.slice_shape()?).into()),
+        None => Ok(PartialShape::unknown()),
+    }
 }
 
 fn one_for_each<'a>(strings: &'a Tensor, count: usize, what: &str) -> Result<&'a [TString]> {
     let [len] = strings.dims(what)?;
     ensure!(
         len == count,
-        "{what} has {len} elements, but there are {count} dtypes"
+        "{what} has {len} elements, but there are {count} tensors"
     );
     strings.values()
 }
@@ -55,6 +76,64 @@ fn restore(setup: &mut Setup<'_>) -> Result<Box<dyn Kernel>> {
             specs,
             &dtypes,
         )
+    })
+}
+
+/// `preferred_shard` only says which file to open first.
+fn restore_one(setup: &mut Setup<'_>) -> Result<Box<dyn Kernel>> {
+    let dtype = setup.attrs().dtype("dt")?;
+    kernel(move |cx, inputs| {
+        let checkpoint = Checkpoint::open(inputs[0].item::<TString>("file_pattern")?.as_bytes())?;
+        let (name, whole) = (inputs[1].item("tensor_name")?, TString::default());
+        let spec = (inputs.get(2)).map_or(Ok(&whole), |spec| spec.item("shape_and_slice"))?;
+        read_all(cx, &checkpoint, from_ref(name), from_ref(spec), &[dtype])
+    })
+}
+
+/// The tensors from input `first` on, with the names in input 1 and the specs, if any, in input 2.
+fn to_save<'a>(inputs: &'a Inputs<'_>, first: usize) -> Result<Vec<Saved<'a>>> {
+    let count = inputs.count() - first;
+    let names = one_for_each(&inputs[1], count, "tensor_names")?;
+    let specs = (first > 2).then(|| one_for_each(&inputs[2], count, "shape_and_slices"));
+    let specs = specs.transpose()?.unwrap_or_default();
+    let saved = |index: usize| {
+        let spec = specs.get(index).map_or(&[][..], TString::as_bytes);
+        Saved::new(
+            names[index].as_bytes(),
+            SliceSpec::parse(spec)?,
+            &inputs[first + index],
+        )
+    };
+    (0..count).map(saved).collect()
+}
+
+fn save(_: &Context<'_>, inputs: &mut Inputs<'_>) -> Result<Outputs> {
+    let prefix = inputs[0].item::<TString>("prefix")?;
+    Checkpoint::write(prefix.as_bytes(), &to_save(inputs, 3)?)?;
+    Ok(Outputs::none())
+}
+
+fn save_slices(setup: &mut Setup<'_>) -> Result<Box<dyn Kernel>> {
+    let first = setup.input_count() - setup.attrs().dtypes("T")?.len();
+    kernel(move |_, inputs| {
+        let name = inputs[0].item::<TString>("filename")?;
+        Checkpoint::write_v1(name.as_bytes(), &to_save(inputs, first)?)?;
+        Ok(Outputs::none())
+    })
+}
+
+fn merge(setup: &mut Setup<'_>) -> Result<Box<dyn Kernel>> {
+    let options = MergeOptions {
+        skip_missing: setup.attrs().bool("allow_missing_files")?,
+        remove_folders: setup.attrs().bool("delete_old_dirs")?,
+    };
+    kernel(move |_, inputs| {
+        inputs[0].dims::<1>("checkpoint_prefixes")?;
+        inputs[1].dims::<0>("destination_prefix")?;
+        let parts: Vec<_> = inputs[0].values()?.iter().map(TString::as_bytes).collect();
+        let whole = inputs[1].item::<TString>("destination_prefix")?;
+        Checkpoint::merge(&parts, whole.as_bytes(), options)?;
+        Ok(Outputs::none())
     })
 }
 

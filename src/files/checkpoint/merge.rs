@@ -1,0 +1,95 @@
+//! Joining checkpoints that were written apart, without copying their elements.
+
+use std::fs;
+
+use millrace_proto::{BundleEntryProto, Message};
+use millrace_tensor::{Result, bail, ensure, error};
+
+use super::Checkpoint;
+use super::bundle::{Bundle, index_name, shard_name};
+use super::write::Index;
+use crate::file::local_path;
+use crate::write::create_folders_for;
+use crate::{File, exists, io_error};
+
+/// The choices of [`Checkpoint::merge`].
+#[derive(Clone, Copy)]
+pub struct MergeOptions {
+    /// Whether to pass over parts that do not exist.
+    pub skip_missing: bool,
+    /// Whether to remove the parts' folders if that leaves them empty.
+    pub remove_folders: bool,
+}
+
+impl Checkpoint {
+    /// Makes the shards of `parts` those of a checkpoint with the prefix `whole`. Nothing moves
+    /// until every part has been checked.
+    pub fn merge(parts: &[&[u8]], whole: &[u8], options: MergeOptions) -> Result<()> {
+        let (mut index, mut shards) = (Index::default(), Vec::new());
+        for &part in parts {
+            if exists(index_name(part))? {
+                add_part(part, &mut index, &mut shards)?;
+            } else {
+                let part = part.escape_ascii();
+                ensure!(
+                    options.skip_missing,
+                    "there is no checkpoint {part} to merge"
+                );
+            }
+        }
+        ensure!(
+            !shards.is_empty(),
+            "none of the checkpoints to merge exists"
+        );
+        let (count, index_file) = (shards.len() as i32, index_name(whole));
+        create_folders_for(&index_file)?;
+        let index = index.write(whole, count)?;
+        for (id, shard) in (0..).zip(&shards) {
+            fs::rename(
+                local_path(shard)?,
+                local_path(&shard_name(whole, id, count))?,
+            )
+            .map_err(|error| io_error(shard.escape_ascii(), &error))?;
+        }
+        // The old indexes go first, since the new one may have the name of one of them.
+        let old_indexes: Vec<_> = parts.iter().map(|part| index_name(part)).collect();
+        for old in &old_indexes {
+            _ = fs::remove_file(local_path(old)?);
+        }
+        index.finish()?;
+        for old in old_indexes.iter().filter(|_| options.remove_folders) {
+            _ = local_path(old)?.parent().map(fs::remove_dir);
+        }
+        Ok(())
+    }
+}
+
+fn add_part(prefix: &[u8], index: &mut Index, shards: &mut Vec<Vec<u8>>) -> Result<()> {
+    let (part, first) = (Bundle::open(prefix)?, shards.len() as i32);
+    for id in 0..part.shard_count {
+        let name = shard_name(prefix, id, part.shard_count);
+        ensure!(
+            !shards.contains(&name),
+            "{} is merged twice",
+            prefix.escape_ascii()
+        );
+        File::open(&name)?;
+        shards.push(name);
+    }
+    for (key, value) in part.index.entries().filter(|(key, _)| !key.is_empty()) {
+        let mut entry =
+            BundleEntryProto::decode(value).map_err(|error| error!(DataLoss, "{error}"))?;
+        if entry.slices.is_empty() {
+            if !(0..part.shard_count).contains(&entry.shard_id) {
+                let (prefix, id) = (prefix.escape_ascii(), entry.shard_id);
+                bail!(
+                    DataLoss,
+                    "the index of {prefix} names a shard {id} that it lacks"
+                );
+            }
+            entry.shard_id += first;
+        }
+        index.add(key, entry)?;
+    }
+    Ok(())
+}
