@@ -15,7 +15,7 @@ use parking_lot::Mutex;
 use rustc_hash::{FxHashMap, FxHasher};
 
 use crate::passes::{Freezer, Planner};
-use crate::program::Lowering;
+use crate::program::{Lowering, structured};
 use crate::{Context, Plan, Program, RunControl, Runtime, Workspace};
 
 /// The most plans for exact shapes; the least recently used goes first.
@@ -97,6 +97,9 @@ impl Callable {
 
     pub(crate) fn new(runtime: &Runtime, mut source: Program) -> Result<Self> {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+        if runtime.optimizes() && source.is_dataflow() {
+            source = structured(runtime.registry(), &source).unwrap_or(source);
+        }
         if runtime.optimizes() && !source.is_dataflow() {
             let _mode = FlushDenormals::new();
             Planner::new(runtime).simplify(&mut source)?;

@@ -17,6 +17,10 @@ pub type Prepare = fn(&mut Setup<'_>) -> Result<Box<dyn Kernel>>;
 pub enum Flow {
     /// Its outputs may be [pending](crate::Outputs::pending) or [dead](crate::Outputs::only).
     Irregular,
+    /// Its second input chooses which of two outputs is live.
+    Switch,
+    /// It runs once its control inputs have, even if they are dead.
+    Trigger,
     /// It runs as soon as one input is live.
     Merge,
     /// Its output goes into the loop named by `frame_name`; into every iteration if `is_constant`.
@@ -37,6 +41,7 @@ pub(crate) struct Definition {
     pub(crate) callee: Option<&'static str>,
     pub(crate) bodies: &'static [&'static str],
     pub(crate) only_reads: bool,
+    pub(crate) spares_variables: bool,
     pub(crate) reads_files: bool,
     pub(crate) constraints: Vec<(&'static str, &'static [DType])>,
 }
@@ -149,6 +154,12 @@ impl OpEntry<'_> {
     /// need not run when its outputs are unused.
     pub fn only_reads(&mut self) -> &mut Self {
         self.definition.only_reads = true;
+        self.spares_variables()
+    }
+
+    /// Declares that the resources which the op writes are not variables, so those can be frozen.
+    pub fn spares_variables(&mut self) -> &mut Self {
+        self.definition.spares_variables = true;
         self
     }
 

@@ -104,6 +104,7 @@ pub(crate) fn first_output(graph: &Graph, node: &Node) -> Vec<Content> {
             (one("key_dtype", key).zip(one("value_dtype", value)))
                 .map(|(key, value)| [key, value].concat())
         }
+        "TensorArrayV3" => one("dtype", attrs.shape("element_shape").ok()),
         "Identity" | "Enter" | "Exit" | "Switch" | "TensorListSetItem" | "TensorListPushBack"
         | "TensorListPopBack" | "TensorListResize" => inherited(),
         _ => None,
@@ -116,13 +117,13 @@ pub(crate) fn read_shapes(graph: &Graph, node: &Node) -> Option<Vec<PartialShape
     let contents = graph.contents(*node.inputs().first()?);
     let first = &contents.first()?.shape;
     let shapes: Vec<_> = match node.op() {
-        "ReadVariableOp" | "TensorListGetItem" => vec![first.clone()],
+        "ReadVariableOp" | "TensorListGetItem" | "TensorArrayReadV3" => vec![first.clone()],
         "QueueDequeueV2" => contents
             .iter()
             .map(|content| content.shape.clone())
             .collect(),
         "VariableShape" => vec![PartialShape::new([first.rank()])],
-        "TensorListStack" | "TensorListGather" => vec![PartialShape::new(
+        "TensorListStack" | "TensorListGather" | "TensorArrayGatherV3" => vec![PartialShape::new(
             [None].into_iter().chain(first.dims()?.iter().copied()),
         )],
         "LookupTableFindV2" => {

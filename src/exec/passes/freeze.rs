@@ -85,7 +85,7 @@ fn find_writes(program: &Program, written: &mut FxHashSet<usize>) -> Option<()> 
         node.bodies()
             .iter()
             .try_for_each(|body| find_writes(body, written))?;
-        if node.bodies().is_empty() && !node.definition().is_some_and(|op| op.only_reads) {
+        if node.bodies().is_empty() && !node.definition().is_some_and(|op| op.spares_variables) {
             for &input in node
                 .inputs()
                 .iter()

@@ -116,10 +116,6 @@ impl Step {
         Ok(())
     }
 
-    pub(super) fn output_count(&self) -> usize {
-        self.promised.len()
-    }
-
     pub(super) fn not_flat(&self) -> millrace_tensor::Error {
         error!(
             Internal,

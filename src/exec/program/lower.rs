@@ -246,7 +246,7 @@ impl<'a> Lowering<'a> {
                 None => {
                     let mut node = self.node(source)?;
                     (node.inputs, node.after) = (inputs.into(), after);
-                    node.must_run |= must_run || program.is_dataflow;
+                    node.must_run |= must_run;
                     let id = self.append(program, node)?;
                     if program.is_dataflow {
                         lowered.insert(source.id(), id);
@@ -337,11 +337,8 @@ impl<'a> Lowering<'a> {
         {
             for function in source.attrs().require(attr)?.function_refs() {
                 self.callers.push(source.name().clone());
-                let body = self.function(function)?;
+                node.add_body(self.function(function)?);
                 self.callers.pop();
-                node.is_stateful |= body.nodes().any(|(_, inner)| inner.is_stateful);
-                node.must_run |= body.nodes().any(|(_, inner)| inner.must_run);
-                node.bodies.push(body);
             }
         }
         Ok(node)

@@ -1,16 +1,18 @@
 //! The form that the planner works on: a list of nodes, in an order in which they can run.
 //!
 //! Nodes with effects keep their order through every pass, so a program needs control edges only
-//! if it runs as dataflow, and such a program is not rewritten.
+//! if it runs as dataflow, and such a program is not rewritten unless it can be [`structured`].
 
 mod lower;
 mod node;
 mod order;
+mod structure;
 
 pub(crate) use lower::Lowering;
 use millrace_tensor::{DType, PartialShape};
 pub use node::{Fact, Node};
 pub(crate) use node::{Label, Op};
+pub(crate) use structure::structured;
 
 use crate::Constant;
 

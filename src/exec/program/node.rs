@@ -9,7 +9,7 @@ use millrace_tensor::{DType, PartialShape};
 use smallvec::SmallVec;
 
 use crate::registry::Definition;
-use crate::{Constant, NodeId, Operation, Program, Registry, Value};
+use crate::{Constant, Flow, NodeId, Operation, Program, Registry, Value};
 
 /// What is known about a value before a run.
 #[derive(Clone)]
@@ -193,6 +193,17 @@ impl Node {
             Op::Named(_, definition) => definition.as_deref(),
             _ => None,
         }
+    }
+
+    pub(crate) fn flow(&self) -> Option<Flow> {
+        self.definition()?.flow
+    }
+
+    /// Gives it the program of a function, and with that the function's effects.
+    pub(crate) fn add_body(&mut self, body: Program) {
+        self.is_stateful |= body.nodes().any(|(_, inner)| inner.is_stateful);
+        self.must_run |= body.nodes().any(|(_, inner)| inner.must_run);
+        self.bodies.push(body);
     }
 
     /// Whether it may run functions that the planner does not see.

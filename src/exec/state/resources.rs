@@ -84,6 +84,11 @@ impl Resources {
         (self.named.lock()).retain(|(_, container, _), _| container != Self::KERNEL_STATE);
     }
 
+    /// Frees a resource's name for a new one. Its handles stay valid.
+    pub fn forget(&self, handle: &Handle) {
+        (self.named.lock()).retain(|_, named| !Arc::ptr_eq(&named.resource, &handle.resource));
+    }
+
     /// A variable without a value, for [`Resources::handle`] or [`Handle::anonymous`].
     pub fn new_variable(&self, name: &str) -> Variable {
         Variable::new(name, self.thaws.clone())

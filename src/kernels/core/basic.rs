@@ -37,6 +37,7 @@ pub(crate) fn register(registry: &mut Registry) {
     registry
         .op("EnsureShape")
         .shape(ensured_shape)
+        .simplify(drop_certain_check)
         .kernel(ensure_shape);
 }
 
@@ -90,6 +91,21 @@ fn declared_shape(cx: &ShapeContext<'_>) -> Result<Vec<PartialShape>> {
 
 fn ensured_shape(cx: &ShapeContext<'_>) -> Result<Vec<PartialShape>> {
     Ok(vec![cx.attrs().shape("shape")?.merge(cx.shape(0))?])
+}
+
+fn drop_certain_check(editor: &mut Editor<'_>) -> Result<()> {
+    let known = editor.shape(editor.input(0));
+    if editor
+        .current()
+        .attrs()
+        .shape("shape")?
+        .merge(known)
+        .as_ref()
+        == Ok(known)
+    {
+        bypass(editor)?;
+    }
+    Ok(())
 }
 
 fn ensure_shape(setup: &mut Setup<'_>) -> Result<Box<dyn Kernel>> {

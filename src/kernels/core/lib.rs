@@ -17,7 +17,7 @@ pub mod elementwise;
 mod fuse;
 pub mod grow;
 pub mod in_place;
-mod list;
+pub mod list;
 mod matmul;
 mod pooling;
 pub mod printf;
@@ -29,7 +29,6 @@ pub mod summarize;
 mod tail;
 #[cfg(test)]
 mod testing;
-mod training;
 pub mod types;
 pub mod variable;
 pub mod variant;
@@ -56,7 +55,6 @@ pub fn register(registry: &mut Registry) {
     reduction::register(registry);
     resize::register(registry);
     softmax::register(registry);
-    training::register(registry);
     variable::register(registry);
     fuse::register(registry);
 }

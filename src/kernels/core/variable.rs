@@ -1,12 +1,13 @@
-//! Making, reading and assigning variables. A reference variable is a resource variable whose
+//! Making, reading, assigning and adding to variables. A reference variable is a resource variable whose
 //! handle travels on the reference edges.
 
 use millrace_exec::{
-    Editor, Handle, Kernel, Outputs, Registry, Resources, Setup, Variable, kernel,
+    Editor, Handle, Kernel, Outputs, Prepare, Registry, Resources, Setup, Variable, kernel,
 };
-use millrace_graph::{Attrs, ShapeContext};
+use millrace_graph::{Attrs, ShapeContext, ShapeRule};
 use millrace_tensor::{Bool, DType, PartialShape, Result, Tensor, bail, ensure};
 
+use crate::elementwise::BinaryOp;
 use crate::shapes;
 
 /// The `shared_name` with which TensorFlow asks for a new variable in every run.
@@ -19,10 +20,12 @@ pub(crate) fn register(registry: &mut Registry) {
         .kernel(handle)
         .simplify(fix_handle)
         .only_reads();
-    for op in ["Variable", "VariableV2"] {
+    let references: [(_, ShapeRule); 2] =
+        [("Variable", legacy_shape), ("VariableV2", declared_shape)];
+    for (op, shape) in references {
         registry
             .op(op)
-            .shape(reference_shape)
+            .shape(shape)
             .kernel(handle)
             .simplify(fix_handle)
             .only_reads();
@@ -41,6 +44,20 @@ pub(crate) fn register(registry: &mut Registry) {
     }
     registry.op("AssignVariableOp").kernel(assign);
     registry.op("Assign").shape(assigned_shape).kernel(assign);
+    let (add, subtract): (Prepare, Prepare) = (
+        |setup| accumulate(setup, "Add"),
+        |setup| accumulate(setup, "Sub"),
+    );
+    for (on_reference, on_resource, prepare) in [
+        ("AssignAdd", "AssignAddVariableOp", add),
+        ("AssignSub", "AssignSubVariableOp", subtract),
+    ] {
+        registry
+            .op(on_reference)
+            .shape(accumulated_shape)
+            .kernel(prepare);
+        registry.op(on_resource).kernel(prepare);
+    }
     registry.op("DestroyResourceOp").kernel(destroy);
     // It only chooses how TensorFlow shares a variable's buffer; reads here never copy.
     registry
@@ -49,8 +66,18 @@ pub(crate) fn register(registry: &mut Registry) {
         .only_reads();
 }
 
-fn reference_shape(cx: &ShapeContext<'_>) -> Result<Vec<PartialShape>> {
+fn declared_shape(cx: &ShapeContext<'_>) -> Result<Vec<PartialShape>> {
     Ok(vec![cx.attrs().shape("shape")?])
+}
+
+/// The first version wrote an unknown shape as a scalar.
+fn legacy_shape(cx: &ShapeContext<'_>) -> Result<Vec<PartialShape>> {
+    let shape = Some(cx.attrs().shape("shape")?).filter(|shape| shape.rank() != Some(0));
+    Ok(vec![shape.unwrap_or_default()])
+}
+
+fn accumulated_shape(cx: &ShapeContext<'_>) -> Result<Vec<PartialShape>> {
+    Ok(vec![cx.shape(0).merge(cx.shape(1))?])
 }
 
 fn assigned_shape(cx: &ShapeContext<'_>) -> Result<Vec<PartialShape>> {
@@ -60,12 +87,19 @@ fn assigned_shape(cx: &ShapeContext<'_>) -> Result<Vec<PartialShape>> {
     }])
 }
 
+/// The name under which a node's resource is shared; `None` if each run makes a new one.
+pub fn resource_name<'a>(node: &'a str, attrs: &'a Attrs) -> Result<Option<&'a str>> {
+    Ok(match attrs.string("shared_name")? {
+        ANONYMOUS => None,
+        "" => Some(node),
+        shared => Some(shared),
+    })
+}
+
 /// The handle that a node gives in every run; `None` for an anonymous variable.
 fn named_handle(resources: &Resources, node: &str, attrs: &Attrs) -> Result<Option<Tensor>> {
-    let name = match attrs.string("shared_name")? {
-        ANONYMOUS => return Ok(None),
-        "" => node,
-        shared => shared,
+    let Some(name) = resource_name(node, attrs)? else {
+        return Ok(None);
     };
     let handle = resources.handle(attrs.string("container")?, name, || {
         resources.new_variable(name)
@@ -150,10 +184,34 @@ fn assign(setup: &mut Setup<'_>) -> Result<Box<dyn Kernel>> {
     })
 }
 
+fn accumulate(setup: &mut Setup<'_>, op: &str) -> Result<Box<dyn Kernel>> {
+    let (op, output_count) = (BinaryOp::new(op, setup.dtype(1))?, setup.outputs().len());
+    kernel(move |cx, inputs| {
+        let (variable, change) = (Handle::resolve::<Variable>(&inputs[0])?, &inputs[1]);
+        variable.update(|value| {
+            ensure!(
+                value.dtype() == change.dtype() && value.shape() == change.shape(),
+                "Cannot update the variable {}, a {} of shape {}, with a {} of shape {}",
+                variable.name(),
+                value.dtype(),
+                value.shape(),
+                change.dtype(),
+                change.shape()
+            );
+            op.update(cx, value, change)
+        })?;
+        Ok((0..output_count).map(|index| inputs.take(index)).collect())
+    })
+}
+
+/// A resource that is not a variable loses its name, and goes with its last handle.
 fn destroy(setup: &mut Setup<'_>) -> Result<Box<dyn Kernel>> {
     let ignore_missing = setup.attrs().bool("ignore_lookup_error")?;
-    kernel(move |_, inputs| {
-        let variable = Handle::resolve::<Variable>(&inputs[0])?;
+    kernel(move |cx, inputs| {
+        let Ok(variable) = Handle::resolve::<Variable>(&inputs[0]) else {
+            cx.resources().forget(inputs[0].object()?);
+            return Ok(Outputs::none());
+        };
         if !ignore_missing && !variable.is_initialized() {
             bail!(NotFound, "the variable {} does not exist", variable.name());
         }

@@ -4,12 +4,14 @@
 mod run;
 mod waiting;
 
+use std::ops::Range;
+
 use millrace_tensor::{Result, Tensor};
 use rustc_hash::FxHashMap;
 
 use super::step::Step;
 use crate::kernel::Operand;
-use crate::{Context, Flow, Program, Runtime, Value};
+use crate::{Constant, Context, Flow, Program, Runtime, Value};
 
 /// Where a value or a control signal goes.
 #[derive(Clone, Copy)]
@@ -24,6 +26,7 @@ enum Edge {
 enum Role {
     Plain,
     Merge,
+    Trigger,
     Enter { loop_id: usize, is_constant: bool },
     Exit,
     NextIteration,
@@ -32,6 +35,8 @@ enum Role {
 struct Vertex {
     step: Step,
     role: Role,
+    /// Where its inputs are among a run's slots.
+    slots: Range<usize>,
     /// How many inputs arrive in one iteration: a loop's merge gets only one of its two.
     arriving: usize,
     control_inputs: usize,
@@ -44,12 +49,14 @@ pub(super) struct Dataflow {
     vertices: Vec<Vertex>,
     arguments: Vec<Vec<Edge>>,
     result_count: usize,
+    slot_count: usize,
     /// For each loop, how many vertices enter it.
     entries: Vec<usize>,
 }
 
 impl Dataflow {
     pub(super) fn new(runtime: &Runtime, program: &Program) -> Result<Self> {
+        let program = &with_constants(program);
         let steps = || program.nodes().filter(|(_, node)| node.is_step());
         let mut edges: FxHashMap<Value, Vec<Edge>> = FxHashMap::default();
         let mut controlled = vec![Vec::new(); program.id_limit()];
@@ -68,13 +75,13 @@ impl Dataflow {
             edges.entry(result).or_default().push(Edge::Result(index));
         }
 
-        let flow = |node: &crate::Node| node.definition().and_then(|definition| definition.flow);
         let mut edges_of = |value| edges.remove(&value).unwrap_or_default();
         let (mut loops, mut entries) = (FxHashMap::default(), Vec::new());
-        let mut vertices = Vec::new();
+        let (mut vertices, mut slot_count) = (Vec::new(), 0);
         for (id, node) in steps() {
-            let role = match flow(node) {
-                None | Some(Flow::Irregular) => Role::Plain,
+            let role = match node.flow() {
+                None | Some(Flow::Irregular | Flow::Switch) => Role::Plain,
+                Some(Flow::Trigger) => Role::Trigger,
                 Some(Flow::Merge) => Role::Merge,
                 Some(Flow::Exit) => Role::Exit,
                 Some(Flow::NextIteration) => Role::NextIteration,
@@ -90,8 +97,10 @@ impl Dataflow {
                 }
             };
             let loops_back = (node.inputs().iter())
-                .any(|input| flow(program.node(input.node)) == Some(Flow::NextIteration));
+                .any(|input| program.node(input.node).flow() == Some(Flow::NextIteration));
+            slot_count += node.inputs().len();
             vertices.push(Vertex {
+                slots: slot_count - node.inputs().len()..slot_count,
                 step: Step::new(runtime, program, node, |i, _| Ok(Operand::Last(i as u32)))?,
                 role,
                 arriving: if role == Role::Merge && loops_back {
@@ -115,6 +124,7 @@ impl Dataflow {
             vertices,
             arguments,
             result_count: program.results().len(),
+            slot_count,
             entries,
         })
     }
@@ -128,4 +138,27 @@ impl Dataflow {
         results.extend(run::run(self, cx, arguments)?);
         Ok(())
     }
+}
+
+/// Marks the values that are copies of constants whenever they are live, so that kernels pack
+/// their weights once. They still travel along the edges, which is how liveness does.
+fn with_constants(program: &Program) -> Program {
+    let mut marked = program.clone();
+    for (id, node) in program.nodes() {
+        let copied = || marked.constant(*node.inputs().first()?).cloned();
+        let constant = match (node.op(), node.flow()) {
+            ("Const", _) => node.attrs().tensor("value").ok().map(Constant::new),
+            ("Identity", _) | (_, Some(Flow::Switch | Flow::Enter)) => copied(),
+            _ => None,
+        };
+        for fact in &mut marked.node_mut(id).outputs {
+            if let Some(constant) = constant
+                .as_ref()
+                .filter(|value| value.dtype() == fact.dtype)
+            {
+                (fact.shape, fact.constant) = (constant.shape().into(), Some(constant.clone()));
+            }
+        }
+    }
+    marked
 }

@@ -1,10 +1,9 @@
 //! One run of a dataflow plan. A loop finishes each iteration before it starts the next, so a
-//! frame holds the inputs of one iteration only.
+//! vertex has the inputs of one iteration only, and those have fixed places.
 
 use std::collections::VecDeque;
 
 use millrace_tensor::{Result, Tensor, bail, error};
-use rustc_hash::FxHashMap;
 
 use super::waiting::Waiting;
 use super::{Dataflow, Edge, Role};
@@ -13,17 +12,17 @@ use crate::{Context, Outputs};
 
 const ROOT: usize = 0;
 
-/// A vertex's outputs, some of which may be dead; `None` if the vertex itself is.
-type Fired = Option<Vec<Option<Tensor>>>;
-
-/// The inputs that one vertex has had in this iteration.
+/// What one vertex has had in its latest iteration.
+#[derive(Clone, Copy, Default)]
 struct Arrivals {
-    inputs: Vec<Option<Tensor>>,
+    /// The other fields are stale unless this is the frame's.
+    iteration: u64,
     missing_inputs: usize,
     missing_controls: usize,
     any_live: bool,
     any_dead: bool,
     started: bool,
+    is_queued: bool,
 }
 
 /// One execution of one loop, or the run itself.
@@ -31,27 +30,34 @@ struct Arrivals {
 struct Frame {
     /// The enclosing frame and the loop's id.
     parent: Option<(usize, usize)>,
-    arrivals: FxHashMap<usize, Arrivals>,
-    children: FxHashMap<usize, usize>,
+    /// A number that no other iteration of the run has.
+    iteration: u64,
+    /// The id and the frame of each loop that is running inside it.
+    children: Vec<(usize, usize)>,
     /// Started vertices, inner frames and entries that the iteration still waits for.
     unfinished: usize,
-    invariants: Vec<(usize, Fired)>,
-    next: Vec<(usize, Fired)>,
-    /// Whether each exit that was reached has had a live value.
-    exits: FxHashMap<usize, bool>,
+    invariants: Vec<(usize, Option<Tensor>)>,
+    next: Vec<(usize, Tensor)>,
+    /// The exits that have been dead in this iteration, and those that have ever been live.
+    dead_exits: Vec<usize>,
+    live_exits: Vec<usize>,
 }
 
+#[derive(Clone, Copy)]
 struct Task {
     frame: usize,
     vertex: usize,
-    /// `None` if the vertex is dead.
-    inputs: Option<Vec<Option<Tensor>>>,
+    is_live: bool,
 }
 
 struct Run<'a> {
     plan: &'a Dataflow,
+    cx: &'a Context<'a>,
+    slots: Vec<Option<Tensor>>,
+    arrivals: Vec<Arrivals>,
     frames: Vec<Frame>,
     spare_frames: Vec<usize>,
+    iterations: u64,
     ready: VecDeque<Task>,
     waiting: Waiting<(usize, usize)>,
     results: Vec<Option<Tensor>>,
@@ -64,45 +70,35 @@ pub(super) fn run(
 ) -> Result<Vec<Tensor>> {
     let mut run = Run {
         plan,
+        cx,
+        slots: vec![None; plan.slot_count],
+        arrivals: vec![Arrivals::default(); plan.vertices.len()],
         frames: vec![Frame::default()],
         spare_frames: Vec::new(),
+        iterations: 0,
         ready: VecDeque::new(),
         waiting: Waiting::new(),
         results: vec![None; plan.result_count],
     };
+    run.begin_iteration(ROOT);
     for (vertex, source) in plan.vertices.iter().enumerate() {
         if source.arriving + source.control_inputs == 0 {
             run.start(Task {
                 frame: ROOT,
                 vertex,
-                inputs: Some(Vec::new()),
+                is_live: true,
             });
         }
     }
     for (edges, argument) in plan.arguments.iter().zip(arguments) {
-        edges
-            .iter()
-            .for_each(|&edge| run.deliver(ROOT, edge, true, Some(&argument)));
+        run.send(ROOT, edges, Some(argument));
     }
     loop {
-        if let Some(Task {
-            frame,
-            vertex,
-            inputs,
-        }) = run.ready.pop_front()
-        {
-            cx.check_cancelled()?;
-            let step = &plan.vertices[vertex].step;
-            let outputs = inputs
-                .map(|mut inputs| step.run(cx, &mut inputs, &[]))
-                .transpose()?;
-            run.finish(frame, vertex, outputs)?;
+        if let Some(task) = run.ready.pop_front() {
+            run.perform(task)?;
         } else if let Some(((frame, vertex), outputs)) = run.waiting.next(cx)? {
-            run.finish(
-                frame,
-                vertex,
-                Some(plan.vertices[vertex].step.accept(outputs)?),
-            )?;
+            let outputs = plan.vertices[vertex].step.accept(outputs)?;
+            run.finish(frame, vertex, Some(outputs))?;
         } else {
             break;
         }
@@ -116,32 +112,51 @@ pub(super) fn run(
 }
 
 impl Run<'_> {
+    fn begin_iteration(&mut self, frame: usize) {
+        self.iterations += 1;
+        self.frames[frame].iteration = self.iterations;
+    }
+
     fn start(&mut self, task: Task) {
         self.frames[task.frame].unfinished += 1;
         self.ready.push_back(task);
     }
 
+    fn perform(
+        &mut self,
+        Task {
+            frame,
+            vertex,
+            is_live,
+        }: Task,
+    ) -> Result<()> {
+        let (source, cx) = (&self.plan.vertices[vertex], self.cx);
+        let inputs = &mut self.slots[source.slots.clone()];
+        cx.check_cancelled()?;
+        let outputs = is_live
+            .then(|| source.step.run(cx, inputs, &[]))
+            .transpose()?;
+        (inputs.iter_mut().filter_map(Option::take)).for_each(|input| cx.recycle(input));
+        self.arrivals[vertex].is_queued = false;
+        self.finish(frame, vertex, outputs)
+    }
+
+    /// Routes the outputs of a vertex, which has none if it is dead.
     fn finish(&mut self, frame: usize, vertex: usize, outputs: Option<Outputs>) -> Result<()> {
-        let source = &self.plan.vertices[vertex];
-        let fired: Fired = match outputs.map(|outputs| outputs.0) {
-            None => None,
-            Some(Outcome::One(output)) => Some(vec![Some(output)]),
-            Some(Outcome::Many(outputs)) => Some(outputs.into_iter().map(Some).collect()),
-            Some(Outcome::Only(live, output)) => {
-                let indices = 0..source.step.output_count();
-                Some(
-                    indices
-                        .map(|index| (index == live).then(|| output.clone()))
-                        .collect(),
-                )
-            }
+        let outcome = match outputs.map(|outputs| outputs.0) {
             Some(Outcome::Pending(later)) => {
                 self.waiting.add((frame, vertex), later);
                 return Ok(());
             }
+            outcome => outcome,
         };
-        match (source.role, self.frames[frame].parent) {
-            (Role::Plain | Role::Merge, _) => self.spread(frame, vertex, &fired),
+        let only = |outcome| match outcome {
+            Some(Outcome::One(output)) => Some(output),
+            Some(Outcome::Many(mut outputs)) => outputs.pop(),
+            _ => None,
+        };
+        match (self.plan.vertices[vertex].role, self.frames[frame].parent) {
+            (Role::Plain | Role::Merge | Role::Trigger, _) => self.spread(frame, vertex, outcome),
             (
                 Role::Enter {
                     loop_id,
@@ -149,23 +164,24 @@ impl Run<'_> {
                 },
                 _,
             ) => {
-                let inner = self.inner_frame(frame, loop_id);
-                self.spread(inner, vertex, &fired);
+                let (inner, output) = (self.inner_frame(frame, loop_id), only(outcome));
                 if is_constant {
-                    self.frames[inner].invariants.push((vertex, fired));
+                    self.frames[inner].invariants.push((vertex, output.clone()));
                 }
+                self.spread(inner, vertex, output.map(Outcome::One));
                 self.settle(inner);
             }
+            (Role::Exit, Some(_)) if outcome.is_none() => {
+                self.frames[frame].dead_exits.push(vertex)
+            }
             (Role::Exit, Some((outer, _))) => {
-                *self.frames[frame].exits.entry(vertex).or_default() |= fired.is_some();
-                if fired.is_some() {
-                    self.spread(outer, vertex, &fired);
+                if !self.frames[frame].live_exits.contains(&vertex) {
+                    self.frames[frame].live_exits.push(vertex);
                 }
+                self.spread(outer, vertex, outcome);
             }
             (Role::NextIteration, Some(_)) => {
-                self.frames[frame]
-                    .next
-                    .extend(fired.is_some().then_some((vertex, fired)));
+                (self.frames[frame].next).extend(only(outcome).map(|output| (vertex, output)));
             }
             (_, None) => bail!(
                 InvalidArgument,
@@ -177,16 +193,18 @@ impl Run<'_> {
     }
 
     fn inner_frame(&mut self, outer: usize, loop_id: usize) -> usize {
-        if let Some(&inner) = self.frames[outer].children.get(&loop_id) {
+        let mut children = self.frames[outer].children.iter();
+        if let Some(&(_, inner)) = children.find(|child| child.0 == loop_id) {
             return inner;
         }
         let inner = self.spare_frames.pop().unwrap_or_else(|| {
             self.frames.push(Frame::default());
             self.frames.len() - 1
         });
+        self.begin_iteration(inner);
         self.frames[inner].parent = Some((outer, loop_id));
         self.frames[inner].unfinished = self.plan.entries[loop_id];
-        self.frames[outer].children.insert(loop_id, inner);
+        self.frames[outer].children.push((loop_id, inner));
         self.frames[outer].unfinished += 1;
         inner
     }
@@ -197,90 +215,138 @@ impl Run<'_> {
         loop {
             let frame = &mut self.frames[id];
             frame.unfinished -= 1;
-            let Some((outer, loop_id)) = frame.parent.filter(|_| frame.unfinished == 0) else {
+            let Some((outer, _)) = frame.parent.filter(|_| frame.unfinished == 0) else {
                 return;
             };
             if frame.next.is_empty() {
-                let exits = std::mem::take(frame).exits;
-                for (exit, _) in exits.into_iter().filter(|&(_, was_live)| !was_live) {
-                    self.spread(outer, exit, &None);
-                }
-                self.frames[outer].children.remove(&loop_id);
-                self.spare_frames.push(id);
+                self.leave(id, outer);
                 id = outer;
             } else {
-                frame.arrivals.clear();
-                frame.unfinished = 1;
-                let (next, invariants) =
-                    (std::mem::take(&mut frame.next), frame.invariants.clone());
-                for (vertex, fired) in next.into_iter().chain(invariants) {
-                    self.spread(id, vertex, &fired);
-                }
+                self.go_round(id);
             }
         }
     }
 
-    fn spread(&mut self, frame: usize, vertex: usize, fired: &Fired) {
-        let source = &self.plan.vertices[vertex];
-        for (index, edges) in source.outputs.iter().enumerate() {
-            let value = fired.as_ref().and_then(|outputs| outputs[index].as_ref());
-            edges
-                .iter()
-                .for_each(|&edge| self.deliver(frame, edge, value.is_some(), value));
+    fn leave(&mut self, id: usize, outer: usize) {
+        while let Some(exit) = self.frames[id].dead_exits.pop() {
+            if !self.frames[id].live_exits.contains(&exit) {
+                self.spread(outer, exit, None);
+            }
         }
-        source
-            .controlled
-            .iter()
-            .for_each(|&edge| self.deliver(frame, edge, fired.is_some(), None));
+        self.frames[id].live_exits.clear();
+        self.frames[id].invariants.clear();
+        self.frames[outer].children.retain(|child| child.1 != id);
+        self.spare_frames.push(id);
     }
 
-    fn deliver(&mut self, frame: usize, edge: Edge, is_live: bool, value: Option<&Tensor>) {
+    /// Starts the next iteration, with one piece of work for the caller to settle.
+    fn go_round(&mut self, id: usize) {
+        self.begin_iteration(id);
+        self.frames[id].unfinished = 1;
+        self.frames[id].dead_exits.clear();
+        while let Some((vertex, value)) = self.frames[id].next.pop() {
+            self.spread(id, vertex, Some(Outcome::One(value)));
+        }
+        for index in 0..self.frames[id].invariants.len() {
+            let (vertex, value) = self.frames[id].invariants[index].clone();
+            self.spread(id, vertex, value.map(Outcome::One));
+        }
+    }
+
+    fn spread(&mut self, frame: usize, vertex: usize, outcome: Option<Outcome>) {
+        let (source, is_live) = (&self.plan.vertices[vertex], outcome.is_some());
+        let (live, mut only) = match outcome {
+            Some(Outcome::One(output)) => (0, Some(output)),
+            Some(Outcome::Only(live, output)) => (live, Some(output)),
+            Some(Outcome::Many(outputs)) => {
+                for (edges, output) in source.outputs.iter().zip(outputs) {
+                    self.send(frame, edges, Some(output));
+                }
+                return self.signal(frame, &source.controlled, true);
+            }
+            Some(Outcome::Pending(_)) | None => (0, None),
+        };
+        for (index, edges) in source.outputs.iter().enumerate() {
+            self.send(frame, edges, only.take_if(|_| index == live));
+        }
+        self.signal(frame, &source.controlled, is_live);
+    }
+
+    fn signal(&mut self, frame: usize, edges: &[Edge], is_live: bool) {
+        edges
+            .iter()
+            .for_each(|&edge| self.deliver(frame, edge, is_live, None));
+    }
+
+    /// The last edge gets the tensor itself, so that a sole reader may overwrite it.
+    fn send(&mut self, frame: usize, edges: &[Edge], value: Option<Tensor>) {
+        match (value, edges.split_last()) {
+            (None, _) => self.signal(frame, edges, false),
+            (Some(value), None) => self.cx.recycle(value),
+            (Some(value), Some((&last, others))) => {
+                for &edge in others {
+                    self.deliver(frame, edge, true, Some(value.clone()));
+                }
+                self.deliver(frame, last, true, Some(value));
+            }
+        }
+    }
+
+    fn deliver(&mut self, frame: usize, edge: Edge, is_live: bool, value: Option<Tensor>) {
         let vertex = match edge {
             Edge::Input { vertex, .. } | Edge::Control { vertex } => vertex,
             Edge::Result(index) => {
                 if frame == ROOT {
-                    self.results[index] = value.cloned();
+                    self.results[index] = value;
                 }
                 return;
             }
         };
-        let target = &self.plan.vertices[vertex];
-        let arrivals = self.frames[frame]
-            .arrivals
-            .entry(vertex)
-            .or_insert_with(|| Arrivals {
-                inputs: vec![None; target.step.operands.len()],
+        let (target, arrivals) = (&self.plan.vertices[vertex], &mut self.arrivals[vertex]);
+        let (slots, iteration) = (
+            &mut self.slots[target.slots.clone()],
+            self.frames[frame].iteration,
+        );
+        // A queued vertex keeps its inputs, even if a faulty graph feeds it from two frames.
+        if arrivals.iteration != iteration && !arrivals.is_queued {
+            if !arrivals.started {
+                slots.fill(None);
+            }
+            *arrivals = Arrivals {
+                iteration,
                 missing_inputs: target.arriving,
                 missing_controls: target.control_inputs,
-                any_live: false,
-                any_dead: false,
-                started: false,
-            });
+                ..Arrivals::default()
+            };
+        }
         if arrivals.started {
             return;
         }
         arrivals.any_dead |= !is_live;
         if let Edge::Input { position, .. } = edge {
-            arrivals.inputs[position] = value.cloned();
+            // An input that comes twice must not stand in for another.
+            let is_repeated = std::mem::replace(&mut slots[position], value).is_some();
             arrivals.any_live |= is_live;
-            arrivals.missing_inputs = arrivals.missing_inputs.saturating_sub(1);
+            arrivals.missing_inputs = arrivals
+                .missing_inputs
+                .saturating_sub((!is_repeated).into());
         } else {
             arrivals.missing_controls = arrivals.missing_controls.saturating_sub(1);
         }
-        let (has_inputs, runs) = match target.role {
+        let (has_inputs, is_live) = match target.role {
             Role::Merge => (
                 arrivals.any_live || arrivals.missing_inputs == 0,
                 arrivals.any_live,
             ),
+            Role::Trigger => (true, true),
             _ => (arrivals.missing_inputs == 0, !arrivals.any_dead),
         };
         if has_inputs && arrivals.missing_controls == 0 {
-            arrivals.started = true;
-            let inputs = Some(std::mem::take(&mut arrivals.inputs)).filter(|_| runs);
+            (arrivals.started, arrivals.is_queued) = (true, true);
             self.start(Task {
                 frame,
                 vertex,
-                inputs,
+                is_live,
             });
         }
     }

@@ -8,7 +8,7 @@ use super::copy::{Block, assemble};
 use super::geometry::vector_or_scalar;
 use super::shape::sizes_constant;
 use crate::types::ANY;
-use crate::{cast, list, shapes};
+use crate::{cast, shapes, variant};
 
 pub(super) fn register(registry: &mut Registry) {
     registry
@@ -63,7 +63,7 @@ fn zero(dtype: DType) -> Result<Tensor> {
 }
 
 fn zeros_like(_: &mut Setup<'_>) -> Result<Box<dyn Kernel>> {
-    kernel(|cx, inputs| Ok(list::zeros_like(cx, &inputs[0])?.into()))
+    kernel(|cx, inputs| Ok(variant::zeros_like(cx, &inputs[0])?.into()))
 }
 
 fn ones_like(setup: &mut Setup<'_>) -> Result<Box<dyn Kernel>> {

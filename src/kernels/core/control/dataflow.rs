@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use millrace_exec::{Flow, Kernel, Outputs, Registry, Setup, kernel};
-use millrace_graph::{Attrs, ShapeContext};
+use millrace_graph::{Attrs, ShapeContext, ShapeRule};
 use millrace_tensor::{Bool, PartialShape, Result, bail, error};
 
 use crate::basic::identity;
@@ -13,33 +13,55 @@ pub(super) fn register(registry: &mut Registry) {
     for op in ["Switch", "RefSwitch"] {
         registry
             .op(op)
-            .flow(Flow::Irregular)
+            .flow(Flow::Switch)
             .shape(switch_shape)
             .kernel(switch);
     }
     for op in ["Merge", "RefMerge"] {
-        registry.op(op).flow(Flow::Merge).kernel(merge);
+        registry
+            .op(op)
+            .flow(Flow::Merge)
+            .shape(merge_shapes)
+            .kernel(merge);
     }
-    let boundaries = [
-        (["Enter", "RefEnter"], Flow::Enter),
-        (["Exit", "RefExit"], Flow::Exit),
-        (["NextIteration", "RefNextIteration"], Flow::NextIteration),
+    let boundaries: [(_, _, ShapeRule); 3] = [
+        (["Enter", "RefEnter"], Flow::Enter, entered_shape),
+        (["Exit", "RefExit"], Flow::Exit, shapes::unchanged),
+        (
+            ["NextIteration", "RefNextIteration"],
+            Flow::NextIteration,
+            shapes::unchanged,
+        ),
     ];
-    for (ops, flow) in boundaries {
+    for (ops, flow, shape) in boundaries {
         for op in ops {
-            registry
-                .op(op)
-                .flow(flow)
-                .shape(shapes::unchanged)
-                .kernel(identity);
+            registry.op(op).flow(flow).shape(shape).kernel(identity);
         }
     }
     registry
         .op("LoopCond")
         .shape(shapes::scalars)
         .kernel(identity);
+    registry
+        .op("ControlTrigger")
+        .flow(Flow::Trigger)
+        .kernel(identity);
     registry.op("Send").flow(Flow::Irregular).kernel(send);
     registry.op("Recv").flow(Flow::Irregular).kernel(receive);
+}
+
+/// A loop variable may change its shape.
+fn entered_shape(cx: &ShapeContext<'_>) -> Result<Vec<PartialShape>> {
+    Ok(vec![match cx.attrs().bool("is_constant")? {
+        true => cx.shape(0).clone(),
+        false => PartialShape::unknown(),
+    }])
+}
+
+fn merge_shapes(cx: &ShapeContext<'_>) -> Result<Vec<PartialShape>> {
+    let shapes = (0..cx.input_count()).map(|input| cx.shape(input).clone());
+    let shape = shapes.reduce(|a, b| a.generalize(&b));
+    Ok(vec![shape.unwrap_or_default(), PartialShape::scalar()])
 }
 
 fn switch_shape(cx: &ShapeContext<'_>) -> Result<Vec<PartialShape>> {

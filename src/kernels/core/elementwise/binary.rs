@@ -452,6 +452,9 @@ fn add_n(setup: &mut Setup<'_>) -> Result<Box<dyn Kernel>> {
     if setup.input_count() == 1 {
         return kernel(|_, inputs| Ok(inputs.take(0).into()));
     }
+    if setup.dtype(0) == DType::Variant {
+        return kernel(crate::variant::add_all);
+    }
     let add = BinaryOp::new("Add", setup.dtype(0))?;
     kernel(move |cx, inputs| {
         ensure_same_shape(&inputs[0], &inputs[1])?;

@@ -10,8 +10,10 @@ mod tests;
 
 use millrace_exec::{Context, Kernel, Registry, Setup, kernel};
 use millrace_graph::ShapeContext;
-use millrace_tensor::{DType, Dims, MAX_RANK, PartialShape, Result, Tensor, ensure, to_size};
-pub(crate) use tensor_list::{TensorList, zeros_like};
+use millrace_tensor::{
+    DType, Dims, MAX_RANK, PartialShape, Result, Shape, Tensor, ensure, to_size,
+};
+pub use tensor_list::{TensorList, check_len};
 
 use crate::array::copy::{Block, assemble};
 use crate::array::{index_tensor, scalar};
@@ -46,7 +48,7 @@ pub(crate) fn register(registry: &mut Registry) {
 }
 
 /// Reads an `element_shape` operand, in which a scalar -1 is an unknown rank.
-fn shape_operand(operand: &Tensor) -> Result<PartialShape> {
+pub fn shape_operand(operand: &Tensor) -> Result<PartialShape> {
     if operand.rank() == 0 {
         let size = operand.int("element_shape")?;
         ensure!(size == -1, "a scalar element_shape must be -1, not {size}");
@@ -56,7 +58,8 @@ fn shape_operand(operand: &Tensor) -> Result<PartialShape> {
     PartialShape::from_i64(&operand.ints()?)
 }
 
-fn known_element_shape(cx: &ShapeContext<'_>, input: usize) -> Result<PartialShape> {
+/// What an `element_shape` input tells a shape rule.
+pub fn known_element_shape(cx: &ShapeContext<'_>, input: usize) -> Result<PartialShape> {
     match (cx.constant(input), cx.shape(input).dims()) {
         (Some(operand), _) => shape_operand(&operand),
         (None, Some(&[Some(rank @ ..=MAX_RANK)])) => PartialShape::of_rank(rank),
@@ -64,7 +67,8 @@ fn known_element_shape(cx: &ShapeContext<'_>, input: usize) -> Result<PartialSha
     }
 }
 
-fn list_of(handle: &Tensor, dtype: DType) -> Result<&TensorList> {
+/// The list in a variant tensor, which must hold this type.
+pub fn list_of(handle: &Tensor, dtype: DType) -> Result<&TensorList> {
     let list = handle.object::<TensorList>()?;
     list.expect_dtype(dtype)?;
     Ok(list)
@@ -197,10 +201,7 @@ fn stack_shape(cx: &ShapeContext<'_>) -> Result<Vec<PartialShape>> {
 
 fn stack(setup: &mut Setup<'_>) -> Result<Box<dyn Kernel>> {
     let dtype = setup.attrs().dtype("element_dtype")?;
-    let (expected, zero) = (
-        setup.attrs().int("num_elements")?,
-        Tensor::zeros(dtype, &[])?,
-    );
+    let expected = setup.attrs().int("num_elements")?;
     kernel(move |cx, inputs| {
         let list = list_of(&inputs[0], dtype)?;
         let len = list.len();
@@ -209,26 +210,40 @@ fn stack(setup: &mut Setup<'_>) -> Result<Box<dyn Kernel>> {
             "expected a list of {expected} elements, but it has {len}"
         );
         let shape = list.common_shape(&shape_operand(&inputs[1])?)?;
-        for element in list.set_elements() {
-            ensure!(
-                *element.shape() == shape,
-                "cannot stack an element of shape {} as one of shape {shape}",
-                element.shape()
-            );
-        }
-        let dims: Dims = [len].iter().chain(shape.iter()).copied().collect();
-        if let (1, Some(only)) = (len, list.get(0)) {
-            return Ok(only.view(0, &dims)?.into());
-        }
-        let size = shape.elements();
-        let output = assemble(cx, dtype, &dims, size, &|range, target| {
-            (range.enumerate()).try_for_each(|(done, index)| match list.get(index) {
-                Some(element) => target.copy(element, Block::run(done * size, 0, size)),
-                None => target.copy(&zero, Block::fill(done * size, size)),
-            })
-        });
-        Ok(output?.into())
+        Ok(stack_elements(cx, dtype, len, &shape, &|index| list.get(index))?.into())
     })
+}
+
+/// Stacks `len` elements of this type, which must have this shape. An absent one is zeros.
+pub fn stack_elements<'a>(
+    cx: &Context<'_>,
+    dtype: DType,
+    len: usize,
+    shape: &Shape,
+    element: &(dyn Fn(usize) -> Option<&'a Tensor> + Sync),
+) -> Result<Tensor> {
+    for element in (0..len).filter_map(element) {
+        ensure!(
+            element.shape() == shape,
+            "cannot stack an element of shape {} as one of shape {shape}",
+            element.shape()
+        );
+    }
+    let dims: Dims = [len].iter().chain(shape.iter()).copied().collect();
+    if len == 1
+        && let Some(only) = element(0)
+    {
+        return only.view(0, &dims);
+    }
+    let (size, zero) = (shape.elements(), cx.zeros(dtype, &[])?);
+    let stacked = assemble(cx, dtype, &dims, size, &|range, target| {
+        (range.enumerate()).try_for_each(|(done, index)| match element(index) {
+            Some(element) => target.copy(element, Block::run(done * size, 0, size)),
+            None => target.copy(&zero, Block::fill(done * size, size)),
+        })
+    });
+    cx.recycle(zero);
+    stacked
 }
 
 fn length(_: &mut Setup<'_>) -> Result<Box<dyn Kernel>> {

@@ -1,19 +1,16 @@
 //! The value that a variant tensor holds for the list ops.
 
-use millrace_exec::Context;
-use millrace_tensor::{
-    DType, Object, PartialShape, Result, Shape, Tensor, bail, ensure, error, try_vec,
-};
+use millrace_tensor::{DType, PartialShape, Result, Shape, Tensor, bail, ensure, error, try_vec};
+
+use crate::grow::Grow;
+use crate::variant::{depth_around, edit};
 
 /// The longest list: its handles alone take about 20 GB. A system that overcommits would grant
 /// more, and then kill the process for using it.
 const MAX_LEN: usize = 1 << 28;
 
-/// How deep lists may nest. Freeing one takes native stack for each level.
-const MAX_DEPTH: usize = 32;
-
 /// A sequence of tensors of one type, any of which may be unset.
-pub(crate) struct TensorList {
+pub struct TensorList {
     dtype: DType,
     element_shape: PartialShape,
     len: usize,
@@ -21,13 +18,13 @@ pub(crate) struct TensorList {
     stored: Vec<Option<Tensor>>,
     /// How long pushing may make it.
     limit: Option<usize>,
-    /// At least the number of levels of lists within it.
-    depth: usize,
+    /// At least the number of levels of containers within it.
+    pub(crate) depth: usize,
 }
 
 impl TensorList {
     /// A list of `len` unset elements.
-    pub(crate) fn new(dtype: DType, element_shape: PartialShape, len: usize) -> Result<Self> {
+    pub fn new(dtype: DType, element_shape: PartialShape, len: usize) -> Result<Self> {
         check_len(len)?;
         Ok(Self {
             dtype,
@@ -40,33 +37,62 @@ impl TensorList {
     }
 
     /// Limits how long [`push`](Self::push) may make the list.
-    pub(crate) fn with_limit(self, limit: Option<usize>) -> Self {
+    pub fn with_limit(self, limit: Option<usize>) -> Self {
         Self { limit, ..self }
     }
 
-    pub(crate) fn into_tensor(self) -> Result<Tensor> {
+    /// A variant scalar that holds the list.
+    pub fn into_tensor(self) -> Result<Tensor> {
         Tensor::from_object(DType::Variant, self)
     }
 
     /// Changes the list in `handle`: in place if nothing shares it, or else a copy that shares the
     /// elements.
-    pub(crate) fn edit<R>(
-        handle: &mut Tensor,
-        change: impl FnOnce(&mut Self) -> Result<R>,
-    ) -> Result<R> {
-        if let Some(list) = handle.object_mut() {
-            return change(list);
+    pub fn edit<R>(handle: &mut Tensor, change: impl FnOnce(&mut Self) -> Result<R>) -> Result<R> {
+        edit(handle, Self::copy, change)
+    }
+
+    /// A list that shares this one's elements.
+    pub fn copy(&self) -> Result<Self> {
+        self.map(|element| Ok(element.clone()))
+    }
+
+    /// The sum of two lists of one length, in which an unset element counts as zero.
+    pub(crate) fn sum(
+        &self,
+        other: &Self,
+        add: impl Fn(&Tensor, &Tensor) -> Result<Tensor>,
+    ) -> Result<Self> {
+        other.expect_dtype(self.dtype)?;
+        ensure!(
+            self.len == other.len,
+            "cannot add lists of {} and {} elements",
+            self.len,
+            other.len
+        );
+        let shape = self.element_shape.merge(&other.element_shape)?;
+        let stored = self.stored.len().max(other.stored.len());
+        let mut sum = Self::new(self.dtype, shape, self.len)?;
+        (sum.stored, sum.depth) = (try_vec(stored)?, self.depth.max(other.depth));
+        for index in 0..stored {
+            sum.stored.push(match (self.get(index), other.get(index)) {
+                (Some(a), Some(b)) => Some(add(a, b)?),
+                (a, b) => a.or(b).cloned(),
+            });
         }
-        let mut copy = handle
-            .object::<Self>()?
-            .map(|element| Ok(element.clone()))?;
-        let result = change(&mut copy)?;
-        *handle = copy.into_tensor()?;
-        Ok(result)
+        Ok(sum)
+    }
+
+    /// Drops the last elements, or adds unset ones.
+    pub fn resize(&mut self, len: usize) -> Result<()> {
+        check_len(len)?;
+        self.stored.truncate(len);
+        self.len = len;
+        Ok(())
     }
 
     /// A list like this one, with `each` applied to the elements that are set.
-    pub(crate) fn map(&self, each: impl Fn(&Tensor) -> Result<Tensor>) -> Result<Self> {
+    pub fn map(&self, each: impl Fn(&Tensor) -> Result<Tensor>) -> Result<Self> {
         let mut stored = try_vec(self.stored.len())?;
         for element in &self.stored {
             stored.push(element.as_ref().map(&each).transpose()?);
@@ -78,16 +104,19 @@ impl TensorList {
         })
     }
 
-    pub(crate) fn len(&self) -> usize {
+    /// The number of elements, set or not.
+    #[expect(clippy::len_without_is_empty)]
+    pub fn len(&self) -> usize {
         self.len
     }
 
     /// What the list requires of its elements' shapes.
-    pub(crate) fn element_shape(&self) -> &PartialShape {
+    pub fn element_shape(&self) -> &PartialShape {
         &self.element_shape
     }
 
-    pub(crate) fn expect_dtype(&self, dtype: DType) -> Result<()> {
+    /// Fails unless the elements are of this type.
+    pub fn expect_dtype(&self, dtype: DType) -> Result<()> {
         ensure!(
             dtype == self.dtype,
             "the list has {} elements, not {dtype}",
@@ -97,17 +126,17 @@ impl TensorList {
     }
 
     /// An element, if it is set.
-    pub(crate) fn get(&self, index: usize) -> Option<&Tensor> {
+    pub fn get(&self, index: usize) -> Option<&Tensor> {
         self.stored.get(index)?.as_ref()
     }
 
     /// The elements that are set, in order.
-    pub(crate) fn set_elements(&self) -> impl Iterator<Item = &Tensor> {
+    pub fn set_elements(&self) -> impl Iterator<Item = &Tensor> {
         self.stored.iter().flatten()
     }
 
     /// Sets an element, and lengthens the list if it does not reach that far.
-    pub(crate) fn set(&mut self, index: usize, element: Tensor) -> Result<()> {
+    pub fn set(&mut self, index: usize, element: Tensor) -> Result<()> {
         self.expect_dtype(element.dtype())?;
         ensure!(
             self.element_shape.accepts(element.shape()),
@@ -115,17 +144,11 @@ impl TensorList {
             element.shape(),
             self.element_shape
         );
-        if self.dtype == DType::Variant {
-            let lists = (element.cells::<Object>()?.iter()).filter_map(Object::get::<Self>);
-            let depth = lists.map(|list| list.depth + 1).max().unwrap_or(0);
-            ensure!(depth < MAX_DEPTH, "lists nest deeper than {MAX_DEPTH}");
-            self.depth = self.depth.max(depth);
-        }
+        self.depth = self.depth.max(depth_around(&element)?);
         if index >= self.stored.len() {
             let len = index + 1;
             check_len(len)?;
-            (self.stored.try_reserve(len - self.stored.len()))
-                .map_err(|_| error!(ResourceExhausted, "out of memory for a list of {len}"))?;
+            self.stored.make_room(len - self.stored.len())?;
             self.stored.resize(len, None);
             self.len = self.len.max(len);
         }
@@ -133,7 +156,8 @@ impl TensorList {
         Ok(())
     }
 
-    pub(crate) fn push(&mut self, element: Tensor) -> Result<()> {
+    /// Adds an element at the end.
+    pub fn push(&mut self, element: Tensor) -> Result<()> {
         ensure!(
             self.limit.is_none_or(|limit| self.len < limit),
             "cannot push onto a list that is full with {} elements",
@@ -143,7 +167,7 @@ impl TensorList {
     }
 
     /// Removes the last element, and returns it if it was set.
-    pub(crate) fn pop(&mut self) -> Result<Option<Tensor>> {
+    pub fn pop(&mut self) -> Result<Option<Tensor>> {
         ensure!(self.len > 0, "cannot pop from an empty list");
         self.len -= 1;
         Ok(match self.stored.len() > self.len {
@@ -154,7 +178,7 @@ impl TensorList {
 
     /// The one shape that fits the list's requirement and `wanted`. What those leave open is
     /// taken from the elements that are set, which must then agree.
-    pub(crate) fn common_shape(&self, wanted: &PartialShape) -> Result<Shape> {
+    pub fn common_shape(&self, wanted: &PartialShape) -> Result<Shape> {
         let mut shape = self.element_shape.merge(wanted)?;
         if shape.to_shape().is_none() {
             for element in self.set_elements() {
@@ -170,7 +194,8 @@ impl TensorList {
     }
 }
 
-fn check_len(len: usize) -> Result<()> {
+/// Refuses a length that no list or tensor array may have.
+pub fn check_len(len: usize) -> Result<()> {
     if len > MAX_LEN {
         bail!(
             ResourceExhausted,
@@ -178,19 +203,4 @@ fn check_len(len: usize) -> Result<()> {
         );
     }
     Ok(())
-}
-
-/// Zeros in the shape of a tensor or, for a list, in the shape of each element that is set.
-pub(crate) fn zeros_like(cx: &Context<'_>, tensor: &Tensor) -> Result<Tensor> {
-    let mut zeros = cx.zeros(tensor.dtype(), tensor.shape())?;
-    if tensor.dtype() == DType::Variant {
-        let objects = tensor.cells::<Object>()?;
-        for (zero, object) in zeros.cells_mut()?.iter_mut().zip(objects) {
-            let Some(list) = object.get::<TensorList>() else {
-                bail!(InvalidArgument, "only a variant that is a list has a zero");
-            };
-            *zero = Object::new(list.map(|element| zeros_like(cx, element))?);
-        }
-    }
-    Ok(zeros)
 }
