@@ -190,9 +190,9 @@ fn windowed_shapes(
     with_range(PartialShape::new([batch, height, width, channels]))
 }
 
-/// For an output pixel, calls `body` with the numbers of each tap that meets the image and of the pixel there.
+/// For an output pixel, calls `body` with each tap that meets the image, and the number of the pixel there.
 #[inline(always)]
-fn for_each_tap(geometry: &ConvGeometry, pixel: usize, mut body: impl FnMut(usize, usize)) {
+fn for_each_tap(geometry: &ConvGeometry, pixel: usize, mut body: impl FnMut([usize; 2], usize)) {
     let ConvGeometry {
         input,
         output,
@@ -219,7 +219,7 @@ fn for_each_tap(geometry: &ConvGeometry, pixel: usize, mut body: impl FnMut(usiz
     for down in taps(0) {
         for across in taps(1) {
             body(
-                down * window[1] + across,
+                [down, across],
                 (image * input[0] + position(0, down)) * input[1] + position(1, across),
             );
         }
@@ -268,7 +268,8 @@ fn convolution(setup: &mut Setup<'_>) -> Result<Box<dyn Kernel>> {
                                     &geometry,
                                     pixel,
                                     #[inline(always)]
-                                    |tap, source| {
+                                    |[down, across], source| {
+                                        let tap = down * width + across;
                                         accumulate(
                                             sums,
                                             &images[source * depth..][..depth],

@@ -1,7 +1,7 @@
 //! Bessel functions of order `N`, which is 0 or 1.
 //!
 //! The edges are TensorFlow's: `K` and `Y` are infinite for negative arguments, and `J` and `Y` are
-//! NaN at infinity, as `Y` of order 1 is at zero.
+//! NaN at infinity.
 
 use std::f64::consts::TAU;
 
@@ -93,9 +93,13 @@ pub(super) fn j<const N: u8>(x: f64) -> f64 {
 pub(super) fn y<const N: u8>(x: f64) -> f64 {
     match N {
         _ if x == f64::INFINITY => f64::NAN,
-        1 if x == 0.0 => f64::NAN,
         _ if x <= 0.0 => f64::NEG_INFINITY,
         0 => libm::y0(x),
         _ => libm::y1(x),
     }
+}
+
+/// In single precision TensorFlow has NaN at zero.
+pub(super) fn y1_for_floats(x: f64) -> f64 {
+    if x == 0.0 { f64::NAN } else { y::<1>(x) }
 }

@@ -33,9 +33,14 @@ pub(crate) fn register(registry: &mut Registry) {
         .kernel(|_| kernel(beta));
 }
 
+/// A table from each op's function, which may be followed by another for `f32` and the halves.
 macro_rules! of_one {
-    ($($name:literal => $function:expr,)+) => {
-        &[$(unary_op!($name, FLOATS, |x| [f32] $function(x.into()) as f32; [f64] $function(x)).cost(COST)),+]
+    ($($name:literal => $function:expr $(; $floats:expr)?,)+) => {
+        &[$(unary_op!($name, FLOATS, |x| [f32] of_one!(@first $($floats,)? $function)(x.into()) as f32; [f64] $function(x))
+            .cost(COST)),+]
+    };
+    (@first $first:expr $(, $other:expr)?) => {
+        $first
     };
 }
 
@@ -61,7 +66,7 @@ static UNARY: &[unary::Entry] = of_one! {
     "BesselJ0" => bessel::j::<0>,
     "BesselJ1" => bessel::j::<1>,
     "BesselY0" => bessel::y::<0>,
-    "BesselY1" => bessel::y::<1>,
+    "BesselY1" => bessel::y::<1>; bessel::y1_for_floats,
     "Dawsn" => integrals::dawson,
     "Expint" => integrals::exponential,
     "FresnelCos" => integrals::fresnel_cosine,

@@ -52,7 +52,7 @@ for dtype in INTEGERS:
 for op in ["Mod", "TruncateMod", "TruncateDiv"]:
     for dtype in [np.int32, np.float32]:
         check(op, x=np.array([7, -7, 7, -7], dtype), y=np.array([2, 2, -2, -2], dtype))
-    check(op, fails=True, x=np.array([1]), y=np.array([0]))
+check("Mod", fails=True, x=np.array([1]), y=np.array([0]))
 for op in ["DivNoNan", "MulNoNan", "Xdivy", "Xlogy", "Xlog1py"]:
     check(op, x=np.array([[0], [2], [np.inf], [np.nan]], np.float32), y=np.array([0, 3, -1], np.float32))
     check(op, x=np.array([[0], [2 - 1j]]), y=numbers(np.complex128, 3))

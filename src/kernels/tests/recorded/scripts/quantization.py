@@ -3,7 +3,7 @@
 from itertools import product
 from typing import Any
 
-from recorder import check, np, save, tf
+from recorder import check, np, ops, save, scenario, tf
 
 rng = np.random.default_rng(3)
 
@@ -14,14 +14,20 @@ def floats(*shape: int) -> Any:
 
 def levels(dtype: tf.DType, *shape: int) -> Any:
     plain = f"{'u' if 'uint' in dtype.name else 'i'}{dtype.size}"
-    return rng.integers(dtype.min, dtype.max, shape).astype(plain).view(dtype.as_numpy_dtype)
+    limits = np.iinfo(plain)
+    return rng.integers(limits.min, limits.max, shape).astype(plain).view(dtype.as_numpy_dtype)
 
 
 X, DY = floats(2, 3, 3), floats(2, 3, 3)
 LOWS, HIGHS = np.array([-3, 0.5, -1.2], np.float32), np.array([2.1, 3, -0.1], np.float32)
 
 for options in [{}, {"num_bits": 3, "narrow_range": True}]:
-    for kind, ends in [("Args", (-1.1, 3.0)), ("Vars", (0.4, 2.0)), ("Vars", (0.0, 0.0)), ("VarsPerChannel", (LOWS, HIGHS))]:
+    for kind, ends in [
+        ("Args", (-1.1, 3.0)),
+        ("Vars", (0.4, 2.0)),
+        ("Vars", (0.0, 0.0)),
+        ("VarsPerChannel", (LOWS, HIGHS)),
+    ]:
         arguments: dict[str, Any] = {"inputs": X, "min": ends[0], "max": ends[1], **options}
         check(f"FakeQuantWithMinMax{kind}", **arguments)
         check(f"FakeQuantWithMinMax{kind}Gradient", gradients=DY, **arguments)
@@ -51,7 +57,9 @@ for dtype, mode in product([tf.qint8, tf.quint8, tf.qint16, tf.quint16], ["MIN_C
 for mode in ["MIN_COMBINED", "SCALED"]:
     arguments = {"min_range": LOWS, "max_range": HIGHS, "mode": mode, "axis": 2, "narrow_range": True}
     check("QuantizeV2", input=X, T=tf.qint8, **arguments)
-    check("Dequantize", input=levels(tf.qint8, 2, 2, 3), **arguments)
+    with scenario("Dequantize along an axis") as s:
+        # TensorFlow's shape rule needs the rank.
+        s.run(ops.Dequantize(input=tf.constant(levels(tf.qint8, 2, 2, 3), tf.qint8), **arguments))
 check("QuantizeV2", input=X, min_range=0.0, max_range=0.0, T=tf.quint8)
 check("QuantizeV2", fails=True, input=X, min_range=1.0, max_range=0.0, T=tf.quint8)
 check("QuantizeV2", fails=True, input=X, min_range=0.0, max_range=1.0, T=tf.quint8, round_mode="HALF_TO_EVEN")

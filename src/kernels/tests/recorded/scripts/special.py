@@ -14,11 +14,32 @@ def one_by_one(op: str, points: list[Any], *names: str, tolerance: float = 1e-12
             s.run(result, dict(zip(sources.values(), np.atleast_1d(point), strict=True)), tolerance)
 
 
-POINTS = [0, 1e-9, 0.3, 0.55, 1.1, 1.99, 2.01, 3.3, 6.4, 6.6, 9.5, 19.9, 20.1, 41.5, 42.5, 300, -0.7, -3.4, -25.2, np.nan]
+POINTS = [
+    0,
+    1e-9,
+    0.3,
+    0.55,
+    1.1,
+    1.99,
+    2.01,
+    3.3,
+    6.4,
+    6.6,
+    9.5,
+    19.9,
+    20.1,
+    41.5,
+    42.5,
+    300,
+    -0.7,
+    -3.4,
+    -25.2,
+    np.nan,
+]
 BESSEL = [f"Bessel{kind}" for kind in ["I0", "I1", "I0e", "I1e", "K0", "K1", "K0e", "K1e", "J0", "J1", "Y0", "Y1"]]
 for op in ["Lgamma", "Digamma", "Dawsn", "Expint", "FresnelCos", "FresnelSin", "Spence", *BESSEL]:
     one_by_one(op, POINTS, "x")
-    check(op, x=np.array([0.2, 1.7, 5], np.float32))
+    check(op, x=np.array([0, 0.2, 1.7, 5], np.float32))
 for op in [*BESSEL, "Spence"]:
     check(op, x=np.array([np.inf, -np.inf]))
 for op in ["Lgamma", "Digamma"]:
