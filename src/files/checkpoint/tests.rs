@@ -1,9 +1,9 @@
 //! Tests on checkpoints that TensorFlow wrote; `fixtures/make.py` shows what they hold.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
 
-use millrace_proto::bundle_header_proto::Endianness;
 use millrace_proto::{BundleEntryProto, BundleHeaderProto, Message};
 use millrace_tensor::{Bool, Complex32, Complex64, Element, TString, bf16, f16};
 use tempfile::TempDir;
@@ -147,6 +147,14 @@ impl Scratch {
             fs::copy(entry.path(), folder.path().join(entry.file_name())).unwrap();
         }
         Self(folder)
+    }
+
+    fn name(&self, file: &str) -> Vec<u8> {
+        self.0
+            .path()
+            .join(file)
+            .into_os_string()
+            .into_encoded_bytes()
     }
 
     fn write(&self, file: &str, bytes: &[u8]) {
@@ -339,4 +347,108 @@ fn the_index_is_not_trusted() {
         Code::InvalidArgument,
         "version 3",
     );
+}
+
+fn whole<'a>(name: &'a str, tensor: &'a Tensor) -> Saved<'a> {
+    Saved::new(name.as_bytes(), None, tensor).unwrap()
+}
+
+#[test]
+fn writes_the_entries_and_the_shard_that_tensorflow_does() -> Result<()> {
+    let (scratch, types) = (Scratch::new(), fixture("types"));
+    let theirs = Bundle::open(&scratch.name("types"))?.index;
+    let mut names = types.names();
+    names.sort_by_key(|name| {
+        BundleEntryProto::decode(theirs.get(name).unwrap())
+            .unwrap()
+            .offset
+    });
+    let tensors: Vec<_> = names
+        .iter()
+        .map(|name| types.read(name, None).unwrap())
+        .collect();
+    let saved = names
+        .iter()
+        .zip(&tensors)
+        .map(|(name, tensor)| Saved::new(name, None, tensor));
+    Checkpoint::write(&scratch.name("copy"), &saved.collect::<Result<Vec<_>>>()?)?;
+
+    let ours = Bundle::open(&scratch.name("copy"))?.index;
+    assert_eq!(
+        BTreeMap::from_iter(ours.entries()),
+        BTreeMap::from_iter(theirs.entries())
+    );
+    let shard = |prefix| crate::read(bundle::shard_name(&scratch.name(prefix), 0, 1));
+    assert_eq!(shard("copy")?, shard("types")?);
+    Ok(())
+}
+
+#[test]
+fn an_index_may_take_several_blocks() -> Result<()> {
+    let (scratch, value) = (Scratch::new(), Tensor::scalar(7)?);
+    let names: Vec<_> = (0..600).map(|n| format!("{n:04}").repeat(250)).collect();
+    let saved: Vec<_> = names.iter().map(|name| whole(name, &value)).collect();
+    Checkpoint::write(&scratch.name("wide"), &saved)?;
+    Checkpoint::write_v1(&scratch.name("old"), &saved)?;
+    for checkpoint in [scratch.open("wide")?, scratch.open("old")?] {
+        assert!(
+            checkpoint
+                .names()
+                .into_iter()
+                .eq(names.iter().map(String::as_bytes))
+        );
+        assert_eq!(read(&checkpoint, &names[599], "")?.item("it"), Ok(&7));
+    }
+    Ok(())
+}
+
+#[test]
+fn a_failed_write_or_merge_changes_no_file() -> Result<()> {
+    let (scratch, value) = (Scratch::new(), Tensor::scalar(7)?);
+    Checkpoint::write(&scratch.name("other"), &[whole("whole", &value)])?;
+    let state = || {
+        (
+            fs::read_dir(&scratch.0).unwrap().count(),
+            scratch.contents(),
+        )
+    };
+    let before = state();
+
+    let twice = [whole("grid", &value), whole("grid", &value)];
+    let (sliced, other) = (scratch.name("sliced"), scratch.name("other"));
+    assert_fails(
+        Checkpoint::write(&sliced, &twice),
+        Code::InvalidArgument,
+        "twice",
+    );
+    let options = MergeOptions {
+        skip_missing: false,
+        remove_folders: true,
+    };
+    for parts in [[&*sliced, &*other], [&*sliced, &*sliced]] {
+        let merged = Checkpoint::merge(&parts, &scratch.name("merged"), options);
+        assert_fails(merged, Code::InvalidArgument, "twice");
+    }
+    assert_eq!(state(), before);
+    Ok(())
+}
+
+#[test]
+fn a_damaged_v1_file_is_never_read_wrongly() -> Result<()> {
+    let (scratch, values) = (Scratch::new(), [1.5f32, 2.5]);
+    Checkpoint::write_v1(
+        &scratch.name("old"),
+        &[whole("x", &Tensor::from_slice(&[2], &values)?)],
+    )?;
+    let sound = crate::read(scratch.name("old"))?;
+    for position in 0..sound.len() {
+        let mut damaged = sound.clone();
+        damaged[position] ^= 0x11;
+        scratch.write("old", &damaged);
+        match scratch.open("old").and_then(|old| read(&old, "x", "")) {
+            Ok(tensor) => assert_eq!(tensor.values::<f32>()?, values),
+            Err(error) => assert_eq!(error.code(), Code::DataLoss, "{error}"),
+        }
+    }
+    Ok(())
 }

@@ -38,3 +38,13 @@ fn answers_are_tensorflows_as_written() {
 fn answers_are_tensorflows_when_optimised() {
     replay_all(true);
 }
+
+#[test]
+fn tensorflows_own_loops_and_branches_need_no_dataflow() {
+    let mut scenarios = Scenario::load_all();
+    scenarios.retain(|scenario| scenario.name.contains(": dataflow "));
+    assert!(!scenarios.is_empty());
+    scenarios.retain(|scenario| scenario.steps().unwrap().iter().any(|op| op == "Switch"));
+    let names: Vec<_> = scenarios.iter().map(|scenario| &scenario.name).collect();
+    assert!(names.is_empty(), "{names:?} ran as dataflow");
+}

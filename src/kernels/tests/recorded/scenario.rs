@@ -58,6 +58,24 @@ impl Scenario {
 
     /// Describes the first run that differs from the record.
     pub fn replay(&self, optimize: bool) -> Result<(), String> {
+        self.replay_under(optimize, RunControl::default).map(drop)
+    }
+
+    /// The op of each step of every run, when optimised.
+    pub fn steps(&self) -> Result<Vec<String>, String> {
+        self.replay_under(true, || {
+            let mut control = RunControl::default();
+            control.start_profile();
+            control
+        })
+    }
+
+    fn replay_under(
+        &self,
+        optimize: bool,
+        control: fn() -> RunControl,
+    ) -> Result<Vec<String>, String> {
+        let mut steps = Vec::new();
         let folder = tempfile::tempdir().unwrap();
         for (name, contents) in self.recorded["files"].as_object().unwrap() {
             fs::write(folder.path().join(name), bytes(contents)).unwrap();
@@ -71,16 +89,27 @@ impl Scenario {
             },
         );
         for (index, recorded) in list(&self.recorded["runs"]).iter().enumerate() {
+            let mut control = control();
+            control.set_timeout(TIMEOUT);
             // A bad call may be refused as early as when its graph is built.
             let outcome = (graph.as_ref().map_err(Clone::clone))
-                .and_then(|graph| run(&runtime, graph, folder.path(), recorded));
+                .and_then(|graph| run(&runtime, &control, graph, folder.path(), recorded));
             check(outcome, recorded).map_err(|fault| format!("run {index}: {fault}"))?;
+            if let Some(profile) = control.profile() {
+                steps.extend(profile.records().iter().map(|step| step.op.clone()));
+            }
         }
-        Ok(())
+        Ok(steps)
     }
 }
 
-fn run(runtime: &Runtime, graph: &Graph, folder: &Path, recorded: &Value) -> Result<Vec<Tensor>> {
+fn run(
+    runtime: &Runtime,
+    control: &RunControl,
+    graph: &Graph,
+    folder: &Path,
+    recorded: &Value,
+) -> Result<Vec<Tensor>> {
     let mut feeds = vec![graph.find_output("folder:0")?];
     let mut values = vec![Tensor::string(folder.to_str().unwrap())?];
     for (name, value) in recorded["feeds"].as_object().unwrap() {
@@ -94,11 +123,10 @@ fn run(runtime: &Runtime, graph: &Graph, folder: &Path, recorded: &Value) -> Res
     let targets: Vec<_> = names("targets")
         .map(|name| graph.find(name).unwrap())
         .collect();
-    let (mut control, mut results) = (RunControl::default(), Vec::new());
-    control.set_timeout(TIMEOUT);
+    let mut results = Vec::new();
     Callable::from_graph(runtime, graph, &feeds, &fetches, &targets)?.run(
         runtime,
-        &control,
+        control,
         &mut Workspace::default(),
         &values.iter().collect::<Vec<_>>(),
         &mut results,
