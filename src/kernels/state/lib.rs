@@ -8,6 +8,7 @@ mod maps;
 mod mutex;
 mod optimizers;
 mod optional;
+mod release;
 mod rows;
 mod scatter;
 mod stack;

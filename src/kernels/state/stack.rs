@@ -9,12 +9,20 @@ use millrace_kernels_core::shapes;
 use millrace_tensor::{DType, Result, Tensor, bail, ensure, error};
 use parking_lot::Mutex;
 
+use crate::release::release;
+
 struct Stack {
     name: String,
     dtype: DType,
     limit: usize,
     /// `None` once it is closed.
     elements: Mutex<Option<Vec<Tensor>>>,
+}
+
+impl Drop for Stack {
+    fn drop(&mut self) {
+        release(self.elements.get_mut().take().unwrap_or_default());
+    }
 }
 
 impl Stack {

@@ -1,8 +1,8 @@
 //! From TensorFlow 1's `Switch`, `Merge` and their kin to branches and loops with bodies, which
 //! the passes can rewrite and the flat executor can run.
 //!
-//! It succeeds for what TensorFlow's own `cond` and `while_loop` build, gradients included. At
-//! anything else each function here gives `None`, and the program stays as it is.
+//! It succeeds for what TensorFlow's own `cond` and `while_loop` build, and for most gradients.
+//! At anything else each function here gives `None`, and the program stays as it is.
 
 mod build;
 mod regions;

@@ -7,6 +7,8 @@ use millrace_kernels_core::variant;
 use millrace_tensor::{DType, Dims, PartialShape, Result, Shape, Tensor, bail, ensure, try_vec};
 use parking_lot::{Mutex, MutexGuard};
 
+use crate::release::release;
+
 /// What is fixed when an array is made.
 #[derive(Clone, Copy)]
 pub(super) struct Options {
@@ -44,6 +46,16 @@ pub(super) struct TensorArray {
     is_closed: bool,
     /// The handle of the gradient for each source.
     gradients: Vec<(String, Tensor)>,
+}
+
+impl Drop for TensorArray {
+    fn drop(&mut self) {
+        let elements = self.slots.drain(..).filter_map(|slot| match slot {
+            Slot::Written(value) | Slot::Read(value) => Some(value),
+            _ => None,
+        });
+        release(elements.chain(self.gradients.drain(..).map(|(_, handle)| handle)));
+    }
 }
 
 impl TensorArray {

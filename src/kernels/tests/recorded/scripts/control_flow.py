@@ -34,15 +34,16 @@ def recurrent(x: Any, lengths: Any, weights: Any) -> tuple[Any, Any]:
 for form, choose_form in [("dataflow", v1.disable_control_flow_v2), ("functional", v1.enable_control_flow_v2)]:
     choose_form()
 
-    with scenario(f"{form} recurrent layer and its gradient") as s:
-        x, lengths = v1.placeholder(tf.float32, [None, None, 2]), v1.placeholder(tf.int32, [None])
-        weights = tf.constant(normal(5, 3))
-        last, states = recurrent(x, lengths, weights)
-        gradients = tf.gradients([last, states * states], [x, weights])
-        for steps, sizes in [(6, [6, 4]), (1, [1])]:
-            feed = {x: normal(steps, len(sizes), 2), lengths: sizes}
-            s.run([last, states], feed)
-            s.run(gradients, feed)
+    # The gradient of a loop in a branch is too irregular to be planned as anything but dataflow.
+    for name in [f"{form} recurrent layer", f"gradient of a {form} recurrent layer"]:
+        with scenario(name) as s:
+            x, lengths = v1.placeholder(tf.float32, [None, None, 2]), v1.placeholder(tf.int32, [None])
+            weights = tf.constant(normal(5, 3))
+            results = list(recurrent(x, lengths, weights))
+            if name.startswith("gradient"):
+                results = tf.gradients([result * result for result in results], [x, weights])
+            for steps, sizes in [(6, [6, 4]), (1, [1])]:
+                s.run(results, {x: normal(steps, len(sizes), 2), lengths: sizes})
 
     with scenario(f"{form} branches that share a predicate, and their gradient") as s:
         x, training, other = v1.placeholder(tf.float32, [3]), v1.placeholder(tf.bool, []), v1.placeholder(tf.bool, [])
@@ -77,6 +78,15 @@ for form, choose_form in [("dataflow", v1.disable_control_flow_v2), ("functional
             lambda x: tf.size(x) < 5, lambda x: tf.concat([x, x + 1], 0), [tf.ones([1])], [tf.TensorShape([None])]
         )
         s.run(grown)
+
+with scenario("a long chain of stacks is freed without recursion") as s:
+
+    def link(i: Any, inner: Any) -> tuple[Any, Any]:
+        outer = ops.StackV2(max_size=-1, elem_type=tf.resource)
+        with tf.control_dependencies([ops.StackPushV2(handle=outer, elem=inner)]):
+            return i + 1, tf.identity(outer)
+
+    s.run(tf.while_loop(lambda i, _: i < 20_000, link, (0, ops.StackV2(max_size=-1, elem_type=tf.resource)))[0])
 
 with scenario("Switch and Merge by hand") as s:
     x, predicate = tf.constant(2.0), v1.placeholder(tf.bool)
