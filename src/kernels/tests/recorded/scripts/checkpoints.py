@@ -74,7 +74,9 @@ for writer in ["TensorFlow", "SaveSlices"]:
             else:
                 s.session.run(saving)
                 s.path(name, Path(folder, name).read_bytes())
-        s.run([ops.Restore(file_pattern=s.path("types"), tensor_name=n, dt=t) for n, t in zip(NAMES, DTYPES, strict=True)])
+        s.run(
+            [ops.Restore(file_pattern=s.path("types"), tensor_name=n, dt=t) for n, t in zip(NAMES, DTYPES, strict=True)]
+        )
         pattern = s.path("model-?")
         s.run(ops.RestoreSlice(file_pattern=pattern, tensor_name="grid", shape_and_slice="4 6 1,2:1,2", dt=tf.int32))
         read_back(s, pattern)

@@ -186,7 +186,12 @@ with scenario("TensorListSplit and TensorListConcat") as s:
     s.run(list(ops.TensorListConcat(input_handle=listed(GRID[0]), element_dtype=F)), fails=True)
     gaps = with_item(reserved(3), 1, GRID[:2])
     uneven = with_item(gaps, 0, GRID)
-    for source, lengths, fails in [(gaps, [1, 2, 3], False), (gaps, [], False), (uneven, [4, 2, 1], False), (uneven, [], True)]:
+    for source, lengths, fails in [
+        (gaps, [1, 2, 3], False),
+        (gaps, [], False),
+        (uneven, [4, 2, 1], False),
+        (uneven, [], True),
+    ]:
         joined = ops.TensorListConcatV2(
             input_handle=source, element_shape=[-1, 3], leading_dims=np.int64(lengths), element_dtype=F
         )

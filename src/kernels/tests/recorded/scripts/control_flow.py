@@ -31,9 +31,7 @@ def recurrent(x: Any, lengths: Any, weights: Any) -> tuple[Any, Any]:
     return last, sink.stack()
 
 
-for form, choose_form in [("dataflow", v1.disable_control_flow_v2), ("functional", v1.enable_control_flow_v2)]:
-    choose_form()
-
+def loops_and_branches(form: str) -> None:
     # The gradient of a loop in a branch is too irregular to be planned as anything but dataflow.
     for name in [f"{form} recurrent layer", f"gradient of a {form} recurrent layer"]:
         with scenario(name) as s:
@@ -79,6 +77,12 @@ for form, choose_form in [("dataflow", v1.disable_control_flow_v2), ("functional
         )
         s.run(grown)
 
+
+v1.disable_control_flow_v2()
+loops_and_branches("dataflow")
+v1.enable_control_flow_v2()
+loops_and_branches("functional")
+
 with scenario("a long chain of stacks is freed without recursion") as s:
 
     def link(i: Any, inner: Any) -> tuple[Any, Any]:
@@ -105,9 +109,11 @@ with scenario("Switch and Merge by hand") as s:
 with scenario("Case") as s:
     index, x = v1.placeholder(tf.int32), tf.constant([1.0, 2.0])
     functions = [tf.function(function).get_concrete_function(x) for function in (tf.square, tf.negative, tf.exp)]
-    chosen = [op(branch_index=index, input=[x], Tout=[tf.float32], branches=functions) for op in (ops.Case, ops.StatelessCase)]
-    for value in (0, 1, 2, 3, -1):
-        s.run(chosen, {index: value})
+    chosen = [
+        op(branch_index=index, input=[x], Tout=[tf.float32], branches=functions) for op in (ops.Case, ops.StatelessCase)
+    ]
+    for number in (0, 1, 2, 3, -1):
+        s.run(chosen, {index: number})
 
 with scenario("For") as s:
     bounds = v1.placeholder(tf.int32, [3])

@@ -104,7 +104,8 @@ def scatter(op: str, table: Any, indices: Any, updates: Any, fails: bool = False
             s.run(variable.value)
 
 
-for op in [f"{kind}Scatter{how}" for kind in ("", "Resource") for how in "Update Add Sub Mul Div Min Max".split()]:
+COMBINATIONS = ["Update", "Add", "Sub", "Mul", "Div", "Min", "Max"]
+for op in [f"{kind}Scatter{how}" for kind in ("", "Resource") for how in COMBINATIONS]:
     scatter(op, numbers([4, 2], tf.float32), [[3, 0], [1, 3]], numbers([2, 2, 2], tf.float32))
     integer = np.int8 if op.startswith("Resource") else np.int64
     scatter(op, integer([[1, 2], [3, 4], [-100, 100]]), np.int64([2, 2]), integer(-3))
