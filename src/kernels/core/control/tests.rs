@@ -220,7 +220,7 @@ fn only_the_taken_side_of_a_switch_runs() -> Result<()> {
         let (results, steps) = net.run_with(&[merge.output(0), merge.output(1)], &[])?;
         assert_eq!(results[0].values::<f32>()?, [want]);
         assert_eq!(results[1].values::<i32>()?, [i32::from(taken)]);
-        assert_eq!(steps.len(), 3, "{steps:?}");
+        assert_eq!(steps.len(), 2, "{steps:?}");
         let dead = net.run_with(&[sides[usize::from(!taken)]], &[]);
         assert_eq!(dead.unwrap_err().code(), Code::InvalidArgument);
     }
