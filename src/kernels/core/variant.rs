@@ -16,6 +16,27 @@ const MAX_DEPTH: usize = 32;
 /// Some tensors or none: the value of the `Optional*` ops, and of an iterator's next element.
 pub struct Optional(pub Option<Vec<Tensor>>);
 
+/// The value of `RaggedTensorToVariant`. It holds no variants.
+pub struct RaggedValue {
+    /// Outermost first; each is valid and covers all of the next.
+    pub splits: Vec<Tensor>,
+    /// A scalar only if there are no splits.
+    pub values: Tensor,
+}
+
+impl RaggedValue {
+    fn with_values(&self, values: Tensor) -> Object {
+        let splits = self.splits.clone();
+        Object::new(Self { splits, values })
+    }
+
+    fn has_rows_of(&self, other: &Self) -> bool {
+        self.splits.len() == other.splits.len()
+            && (self.splits.iter().zip(&other.splits))
+                .all(|(a, b)| a.dtype() == b.dtype() && a.bytes().ok() == b.bytes().ok())
+    }
+}
+
 /// A tensor's type, shape and bytes.
 type Key = (i32, Dims, Vec<u8>);
 
@@ -149,12 +170,14 @@ fn zero_of(cx: &Context<'_>, object: &Object) -> Result<Object> {
             .as_ref()
             .map(|value| value.iter().map(zeros).collect());
         Object::new(Optional(value.transpose()?))
+    } else if let Some(ragged) = object.get::<RaggedValue>() {
+        ragged.with_values(zeros(&ragged.values)?)
     } else if object.get::<TensorMap>().is_some() {
         Object::new(TensorMap::default())
     } else {
         bail!(
             InvalidArgument,
-            "only a variant that is a list, an optional or a map has a zero"
+            "only a variant that is a list, an optional, a map or a ragged tensor has a zero"
         )
     })
 }
@@ -201,10 +224,17 @@ fn sum_of(cx: &Context<'_>, a: &Object, b: &Object) -> Result<Object> {
         let sums = pairs.map(|(a, b)| a.iter().zip(b).map(|(a, b)| add(a, b)).collect());
         return Ok(Object::new(Optional(sums.transpose()?)));
     }
+    if let (Some(a), Some(b)) = (a.get::<RaggedValue>(), b.get()) {
+        ensure!(
+            a.has_rows_of(b),
+            "cannot add ragged tensors whose row splits differ"
+        );
+        return Ok(a.with_values(add(&a.values, &b.values)?));
+    }
     let (Some(a), Some(b)) = (a.get::<TensorMap>(), b.get::<TensorMap>()) else {
         bail!(
             InvalidArgument,
-            "only two lists, two optionals or two maps can be added"
+            "only two lists, optionals, maps or ragged tensors can be added"
         );
     };
     let mut sum = a.clone();

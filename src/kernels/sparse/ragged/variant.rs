@@ -5,6 +5,7 @@ use millrace_graph::ShapeContext;
 use millrace_kernels_core::array::geometry::{length, one, partial, shape_from, shaped_by};
 use millrace_kernels_core::array::indices::{Indices, to_indices};
 use millrace_kernels_core::array::slices::chain;
+use millrace_kernels_core::variant::RaggedValue;
 use millrace_tensor::{
     DType, Dims, Object, PartialShape, Result, Tensor, bail, ensure, to_size, try_vec,
 };
@@ -31,16 +32,8 @@ pub(super) fn register(registry: &mut Registry) {
         .types("Tvalues", PLAIN);
 }
 
-/// What a variant holds. The splits are valid and complete. Without any, the values may be a scalar.
-struct Encoded {
-    splits: Vec<Tensor>,
-    values: Tensor,
-}
-
-impl Encoded {
-    fn rows(&self) -> usize {
-        (self.splits.first()).map_or_else(|| self.values.shape()[0], |splits| splits.len() - 1)
-    }
+fn row_count(element: &RaggedValue) -> usize {
+    (element.splits.first()).map_or_else(|| element.values.shape()[0], |splits| splits.len() - 1)
 }
 
 fn encoded_shape(cx: &ShapeContext<'_>) -> Result<Vec<PartialShape>> {
@@ -52,11 +45,11 @@ fn encoded_shape(cx: &ShapeContext<'_>) -> Result<Vec<PartialShape>> {
 }
 
 /// One row, whose values are a view.
-fn row_of(cx: &Context<'_>, ragged: &Ragged<'_>, dtype: DType, row: usize) -> Result<Encoded> {
+fn row_of(cx: &Context<'_>, ragged: &Ragged<'_>, dtype: DType, row: usize) -> Result<RaggedValue> {
     let (dims, width) = (ragged.values.shape(), ragged.width());
     let Some((outermost, levels)) = ragged.levels.split_first() else {
         let values = ragged.values.view(row * width, &dims[1..])?;
-        return Ok(Encoded {
+        return Ok(RaggedValue {
             splits: Vec::new(),
             values,
         });
@@ -68,7 +61,7 @@ fn row_of(cx: &Context<'_>, ragged: &Ragged<'_>, dtype: DType, row: usize) -> Re
     let mut dims = dims.to_dims();
     dims[0] = items.len();
     let values = ragged.values.view(items.start * width, &dims)?;
-    Ok(Encoded { splits, values })
+    Ok(RaggedValue { splits, values })
 }
 
 fn encode(setup: &mut Setup<'_>) -> Result<Box<dyn Kernel>> {
@@ -93,7 +86,7 @@ fn encode(setup: &mut Setup<'_>) -> Result<Box<dyn Kernel>> {
                 return Ok(output.into());
             }
         }
-        Ok(Tensor::from_object(DType::Variant, Encoded { splits, values })?.into())
+        Ok(Tensor::from_object(DType::Variant, RaggedValue { splits, values })?.into())
     })
 }
 
@@ -112,10 +105,10 @@ struct Kind {
 }
 
 impl Kind {
-    fn elements(self, variants: &Tensor) -> Result<Vec<&Encoded>> {
+    fn elements(self, variants: &Tensor) -> Result<Vec<&RaggedValue>> {
         let mut elements = try_vec(variants.len())?;
         for (at, object) in variants.cells::<Object>()?.iter().enumerate() {
-            let Some(element) = object.get::<Encoded>() else {
+            let Some(element) = object.get::<RaggedValue>() else {
                 bail!(
                     InvalidArgument,
                     "element {at} does not hold a ragged tensor"
@@ -138,7 +131,7 @@ impl Kind {
     }
 
     /// Dense elements of one shape, along a new first axis.
-    fn stack_dense(self, cx: &Context<'_>, elements: &[&Encoded]) -> Result<Tensor> {
+    fn stack_dense(self, cx: &Context<'_>, elements: &[&RaggedValue]) -> Result<Tensor> {
         let mut parts = elements.iter().map(|element| &element.values);
         let mut dims = Dims::from_slice(&[elements.len()]);
         dims.extend(
@@ -158,7 +151,7 @@ impl Kind {
     }
 
     /// The values end to end. Those that have no items need not agree on the inner sizes.
-    fn join_values(self, cx: &Context<'_>, elements: &[&Encoded]) -> Result<Tensor> {
+    fn join_values(self, cx: &Context<'_>, elements: &[&RaggedValue]) -> Result<Tensor> {
         let mut parts = elements.iter().map(|element| &element.values);
         let model = (parts.clone().find(|part| !part.is_empty())).or_else(|| parts.clone().next());
         let mut dims = model.map_or(Dims::from_slice(&[0]), |model| model.shape().to_dims());
@@ -177,13 +170,18 @@ impl Kind {
     }
 
     /// The elements as the rows of a ragged tensor whose outer axes have these sizes.
-    fn stack(self, cx: &Context<'_>, elements: &[&Encoded], outer: &[usize]) -> Result<Outputs> {
+    fn stack(
+        self,
+        cx: &Context<'_>,
+        elements: &[&RaggedValue],
+        outer: &[usize],
+    ) -> Result<Outputs> {
         let (values, mut outputs) = (self.join_values(cx, elements)?, Vec::new());
         uniform_splits(cx, self.splits, outer, &mut outputs)?;
         let mut splits = try_vec(elements.len() + 1)?;
         splits.push(0);
         for element in elements {
-            splits.push(splits[splits.len() - 1] + element.rows());
+            splits.push(splits[splits.len() - 1] + row_count(element));
         }
         for level in 0..self.levels {
             outputs.push(to_indices(cx, self.splits, &[splits.len()], &splits)?);
@@ -243,18 +241,20 @@ fn gradient(setup: &mut Setup<'_>) -> Result<Box<dyn Kernel>> {
         );
         let mut parts = try_vec(inputs[0].len())?;
         for (at, object) in inputs[0].cells::<Object>()?.iter().enumerate() {
-            parts.push(match (object.get::<Encoded>(), splits.get(at..at + 2)) {
-                (Some(element), _) if element.values.dtype() == dtype => element.values.clone(),
-                (None, Some(&[first, end])) if shape.rank() > 0 => {
-                    let mut dims = shape.to_dims();
-                    dims[0] = to_size(end.saturating_sub(first))?;
-                    cx.zeros(dtype, &dims)?
-                }
-                _ => bail!(
-                    InvalidArgument,
-                    "element {at} has neither {dtype} values nor row splits"
-                ),
-            });
+            parts.push(
+                match (object.get::<RaggedValue>(), splits.get(at..at + 2)) {
+                    (Some(element), _) if element.values.dtype() == dtype => element.values.clone(),
+                    (None, Some(&[first, end])) if shape.rank() > 0 => {
+                        let mut dims = shape.to_dims();
+                        dims[0] = to_size(end.saturating_sub(first))?;
+                        cx.zeros(dtype, &dims)?
+                    }
+                    _ => bail!(
+                        InvalidArgument,
+                        "element {at} has neither {dtype} values nor row splits"
+                    ),
+                },
+            );
         }
         Ok(chain(cx, dtype, &shape, &mut parts.iter())?.into())
     })

@@ -65,6 +65,17 @@ with scenario("RaggedTensorToVariantGradient") as s:
             )
         )
 
+with scenario("ragged variants have zeros and sums") as s:
+    whole = encoded([INNER], PAIRS, False)
+    s.run(decoded(ops.ZerosLike(x=whole), 1, 1))
+    s.run(decoded(ops.AddN(inputs=[whole, encoded([INNER], PAIRS + 1, False)]), 1, 1))
+    s.run(decoded(ops.AddN(inputs=[whole, encoded([np.int64([0, 2, 5])], PAIRS, False)]), 1, 1), fails=True)
+
+with scenario("the gradient of a map over ragged rows") as s:
+    flat = tf.constant(PAIRS[:, 1])
+    mapped = tf.map_fn(lambda row: row * row + row, tf.RaggedTensor.from_row_splits(flat, INNER, validate=False))
+    s.run([mapped.flat_values, tf.gradients(mapped.flat_values, flat)])
+
 check("RaggedTensorToSparse", fails=True, rt_nested_splits=[np.int64([0, 3, 2, 5])], rt_dense_values=WORDS)
 check("RaggedRange", starts=np.int32([2, 5, 8]), limits=np.int32([5, 5, 1]), deltas=np.int32([2, 1, -3]))
 check("RaggedRange", starts=0.5, limits=np.float32([2, 0]), deltas=0.3, Tsplits=tf.int32)
