@@ -208,7 +208,11 @@ mod tests {
         for text in ["mill", "race"] {
             run("PrintV2", &attrs, &[Tensor::string(text)?])?;
         }
-        assert_eq!(std::fs::read(path).unwrap(), b"mill\nrace\n");
+        // `run` tries the op in several ways, and each prints.
+        let printed = std::fs::read_to_string(path).unwrap();
+        let mut lines: Vec<_> = printed.split_inclusive('\n').collect();
+        lines.dedup();
+        assert_eq!(lines, ["mill\n", "race\n"]);
         Ok(())
     }
 
