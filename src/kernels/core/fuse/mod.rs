@@ -11,6 +11,7 @@ mod hoist;
 mod joined;
 mod late_reshape;
 mod layer_norm;
+mod layout;
 mod linear;
 mod pattern;
 mod stack;
@@ -22,6 +23,7 @@ use millrace_exec::{Registry, Rewrite, Rule, Sweep};
 
 /// Particular patterns come before the general ones that would swallow their parts.
 const REWRITES: &[(Sweep, Rule)] = &[
+    (Forward, layout::turn),
     (Forward, einsum::lower),
     (Forward, dilation::fuse),
     (Forward, hoist::hoist),

@@ -168,3 +168,27 @@ fn a_reshape_to_a_varying_batch_does_not_end_the_fusions() {
         assert_eq!(steps, ["Slice", "MatMul+bias+Gelu", "Reshape"]);
     }
 }
+
+#[test]
+fn a_network_with_channels_first_is_transposed_only_at_its_ends() {
+    let steps = work(&[1, 4, 6, 7], |net, x| {
+        let layer = |net: &mut Net, x| {
+            let format = ("data_format", "NCHW".into());
+            let attrs = [
+                ("strides", vec![1i64; 4].into()),
+                ("padding", "SAME".into()),
+                format,
+            ];
+            let (filter, bias) = (net.weights(&[3, 3, 4, 4]), net.weights(&[4]));
+            let y = net.op("Conv2D", &attrs, &[x, filter]);
+            let y = net.with_weights("Mul", y, &[4, 1, 1]);
+            net.op("BiasAdd", &attrs[2..], &[y, bias])
+        };
+        let first = layer(net, x);
+        let first = net.apply("Relu", &[first]);
+        let second = layer(net, first);
+        net.apply("AddV2", &[first, second])
+    });
+    let kinds: Vec<_> = steps.iter().map(|step| &step[..6]).collect();
+    assert_eq!(kinds, ["Transp", "Conv2D", "Conv2D", "Transp"], "{steps:?}");
+}
