@@ -18,7 +18,8 @@ fn open(file: &[u8], only_headers: bool) -> Result<Decoder<&[u8]>> {
     options.read_info(file).map_err(invalid)
 }
 
-/// The frames, or just the first, as `[frames, height, width, 3]`.
+/// The frames, or just the first, as `[frames, height, width, 3]`. Those of a damaged file end at
+/// the last whole one.
 pub(super) fn decode(
     cx: &Context<'_>,
     file: &[u8],
@@ -30,12 +31,12 @@ pub(super) fn decode(
         "channels must be 0 or 3 for GIF"
     );
     let (mut survey, [mut count, mut height, mut width]) = (open(file, true)?, [0; 3]);
-    while let Some(frame) = survey.next_frame_info().map_err(invalid)? {
-        if count == 0 || !only_first {
-            count += 1;
-            height = height.max(frame.height.into());
-            width = width.max(frame.width.into());
-        }
+    while (count == 0 || !only_first)
+        && let Ok(Some(frame)) = survey.next_frame_info()
+    {
+        count += 1;
+        height = height.max(frame.height.into());
+        width = width.max(frame.width.into());
     }
     let mut frames = cx.alloc(DType::U8, &[count, height, width, 3])?;
     ensure!(
@@ -44,33 +45,53 @@ pub(super) fn decode(
     );
     let (pixels, area) = (frames.bytes_mut()?.as_chunks_mut::<3>().0, height * width);
     let (mut decoder, mut indices) = (open(file, false)?, cx.scratch::<u8>(area)?);
-    for start in (0..pixels.len()).step_by(area) {
-        match start.checked_sub(area) {
-            Some(before) => pixels.copy_within(before..start, start),
-            None => pixels[..area].fill([0; 3]),
-        }
-        let frame = decoder.next_frame_info().map_err(invalid)?;
-        let frame = frame.ok_or_else(|| super::invalid("GIF", "a frame is missing"))?;
-        let [top, left, rows, columns] =
-            [frame.top, frame.left, frame.height, frame.width].map(usize::from);
-        let (transparent, indices) = (frame.transparent, &mut indices[..rows * columns]);
-        if indices.is_empty() {
-            continue;
-        }
-        decoder.read_into_buffer(indices).map_err(invalid)?;
-        let palette = decoder.palette().map_err(invalid)?.as_chunks::<3>().0;
-        for (row, indices) in pixels[start..][..area]
-            .chunks_mut(width)
-            .skip(top)
-            .zip(indices.chunks(columns))
+    pixels[..area].fill([0; 3]);
+    paint(&mut decoder, &mut indices, &mut pixels[..area], width)?;
+    for whole in 1..count {
+        let start = whole * area;
+        pixels.copy_within(start - area..start, start);
+        if paint(
+            &mut decoder,
+            &mut indices,
+            &mut pixels[start..][..area],
+            width,
+        )
+        .is_err()
         {
-            for (pixel, &index) in row.iter_mut().skip(left).zip(indices) {
-                if Some(index) != transparent {
-                    *pixel = *(palette.get(usize::from(index)))
-                        .ok_or_else(|| super::invalid("GIF", "a colour is outside the palette"))?;
-                }
-            }
+            return frames.view(0, &[whole, height, width, 3]);
         }
     }
     Ok(frames)
+}
+
+/// Paints the next frame on a canvas with rows of `width` pixels.
+fn paint(
+    decoder: &mut Decoder<&[u8]>,
+    indices: &mut [u8],
+    canvas: &mut [[u8; 3]],
+    width: usize,
+) -> Result<()> {
+    let frame = decoder.next_frame_info().map_err(invalid)?;
+    let frame = frame.ok_or_else(|| super::invalid("GIF", "a frame is missing"))?;
+    let [top, left, rows, columns] =
+        [frame.top, frame.left, frame.height, frame.width].map(usize::from);
+    let (transparent, indices) = (frame.transparent, &mut indices[..rows * columns]);
+    if indices.is_empty() {
+        return Ok(());
+    }
+    decoder.read_into_buffer(indices).map_err(invalid)?;
+    let palette = decoder.palette().map_err(invalid)?.as_chunks::<3>().0;
+    for (row, indices) in canvas
+        .chunks_mut(width)
+        .skip(top)
+        .zip(indices.chunks(columns))
+    {
+        for (pixel, &index) in row.iter_mut().skip(left).zip(indices) {
+            if Some(index) != transparent {
+                *pixel = *(palette.get(usize::from(index)))
+                    .ok_or_else(|| super::invalid("GIF", "a colour is outside the palette"))?;
+            }
+        }
+    }
+    Ok(())
 }

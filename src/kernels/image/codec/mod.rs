@@ -5,7 +5,6 @@
 mod bmp;
 mod gif;
 mod jpeg;
-mod jpeg_planes;
 mod png;
 
 use std::fmt::Display;

@@ -1,19 +1,26 @@
 //! JPEG files.
+//!
+//! `zune-jpeg` gives the pixels of libjpeg's accurate transform. TensorFlow's default is the fast
+//! one, which that crate lacks, so ordinary files at full size go through [`scans`] instead.
+
+mod fast_dct;
+mod huffman;
+mod planes;
+mod scans;
+
+use std::fmt::Display;
 
 use jpeg_encoder::{ColorType, Density, Encoder, SamplingFactor};
 use millrace_exec::{Context, Kernel, Setup, kernel};
 use millrace_graph::Attrs;
 use millrace_kernels_core::array::geometry::scalar;
 use millrace_tensor::{DType, Dim, Error, Result, Tensor, bail, ensure, error, try_vec};
-use zune_jpeg::errors::DecodeErrors;
 use zune_jpeg::zune_core::bytestream::ZCursor;
 use zune_jpeg::zune_core::colorspace::ColorSpace;
 use zune_jpeg::zune_core::options::DecoderOptions;
-use zune_jpeg::{JpegDecoder, JpegScale};
+use zune_jpeg::{JpegDecoder, JpegScale, SampleRatios};
 
-use super::jpeg_planes;
-
-pub(super) type Decoder<'a> = JpegDecoder<ZCursor<&'a [u8]>>;
+type Decoder<'a> = JpegDecoder<ZCursor<&'a [u8]>>;
 
 /// TensorFlow's limit, which also keeps a small file from claiming gigabytes.
 const MAX_SAMPLES: usize = 1 << 29;
@@ -23,9 +30,11 @@ const END_OF_IMAGE: [u8; 2] = [0xff, 0xd9];
 /// The attributes of the JPEG decoders.
 pub(super) struct Options {
     /// How many times smaller the result is along each side.
-    pub(super) ratio: usize,
+    ratio: usize,
+    /// Whether the fast inverse transform is asked for, rather than the accurate one.
+    is_fast: bool,
     /// Whether subsampled colour is interpolated rather than repeated.
-    pub(super) interpolates: bool,
+    interpolates: bool,
     /// Whether a file that is cut short is read as if it ended there.
     recovers: bool,
     /// Otherwise, the share of such a file's rows that must be there.
@@ -35,6 +44,7 @@ pub(super) struct Options {
 impl Options {
     pub(super) const DEFAULT: Self = Self {
         ratio: 1,
+        is_fast: true,
         interpolates: true,
         recovers: false,
         acceptable_fraction: 1.0,
@@ -46,13 +56,13 @@ impl Options {
             matches!(ratio, 1 | 2 | 4 | 8),
             "ratio must be 1, 2, 4, or 8, got {ratio}"
         );
-        // The method is only a hint, and the decoder's one transform is accurate.
         ensure!(
             matches!(method, "" | "INTEGER_FAST" | "INTEGER_ACCURATE"),
             "dct_method must be empty, INTEGER_FAST or INTEGER_ACCURATE, not {method}"
         );
         Ok(Self {
             ratio: ratio as usize,
+            is_fast: method != "INTEGER_ACCURATE",
             interpolates: attrs.bool("fancy_upscaling")?,
             recovers: attrs.bool("try_recover_truncated")?,
             acceptable_fraction: attrs.float("acceptable_fraction")?,
@@ -60,7 +70,7 @@ impl Options {
     }
 }
 
-pub(super) fn invalid(cause: DecodeErrors) -> Error {
+fn invalid(cause: impl Display) -> Error {
     super::invalid("JPEG", cause)
 }
 
@@ -80,7 +90,7 @@ fn open(file: &[u8]) -> Result<(Decoder<'_>, [usize; 3])> {
     let info = decoder
         .info()
         .filter(|info| info.height > 0 && info.width > 0);
-    let info = info.ok_or_else(|| super::invalid("JPEG", "the header gives no size"))?;
+    let info = info.ok_or_else(|| invalid("the header gives no size"))?;
     Ok((
         decoder,
         [
@@ -128,6 +138,14 @@ pub(super) fn decode(
     }
     let channels = channels.unwrap_or(if components == 1 { 1 } else { 3 });
     let space = decoder.input_colorspace();
+    let whole = window.unwrap_or([0, 0, height, width]);
+    if options.is_fast
+        && options.ratio == 1
+        && matches!(space, Some(ColorSpace::YCbCr | ColorSpace::Luma))
+        && let Some(mut components) = scans::read(cx, file, channels)?
+    {
+        return planes::paint(cx, &mut components, options, whole, channels);
+    }
     let via_colour = channels == 1 && space == Some(ColorSpace::RGB);
     let decoded = if via_colour { 3 } else { channels };
     let scale = match options.ratio {
@@ -144,19 +162,19 @@ pub(super) fn decode(
     // In this mode the decoder reports a file that is cut short instead of padding it.
     let may_be_cut = !file.ends_with(&END_OF_IMAGE);
     decoder.set_incremental_mode(may_be_cut);
-    if (window.is_some() || !options.interpolates)
-        && decoded == 3
-        && space == Some(ColorSpace::YCbCr)
-    {
-        match jpeg_planes::decode(
-            cx,
-            &mut decoder,
-            options,
-            window.unwrap_or([0, 0, height, width]),
-        ) {
+    // The decoder always interpolates, and knows nothing of a window's edges.
+    let upsamples = match decoder.info().map(|info| info.sample_ratio) {
+        Some(SampleRatios::None) => false,
+        Some(SampleRatios::HV) => options.ratio == 1,
+        _ => true,
+    };
+    let is_colour = decoded == 3 && space == Some(ColorSpace::YCbCr);
+    if is_colour && upsamples && (window.is_some() || !options.interpolates) {
+        match planes::read(cx, &mut decoder) {
+            Ok(mut components) => return planes::paint(cx, &mut components, options, whole, 3),
             // The rows that are there may be enough, which only the ordinary way can tell.
             Err(_) if may_be_cut => {}
-            result => return result,
+            Err(error) => return Err(error),
         }
     }
     decoder.set_options(
@@ -167,7 +185,7 @@ pub(super) fn decode(
     let mut image = cx.alloc(DType::U8, &[height, width, decoded])?;
     if let Err(cause) = decoder.decode_into(image.bytes_mut()?) {
         let rows = decoder.decoded_scanlines().unwrap_or(0).min(height);
-        let needed = window.map_or(0..height, |[top, _, rows, _]| top..top + rows);
+        let needed = whole[0]..whole[0] + whole[2];
         let fraction = rows.saturating_sub(needed.start) as f32 / needed.len() as f32;
         if !cause.is_recoverable_eof() || fraction < options.acceptable_fraction.min(1.0) {
             return Err(invalid(cause));
