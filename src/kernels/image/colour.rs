@@ -5,7 +5,7 @@ use millrace_kernels_core::shapes::unchanged;
 use millrace_kernels_core::types::FLOATS;
 use millrace_kernels_core::widen::{narrow, widen};
 use millrace_tensor::DType::{F32, F64, I8, I16, I32, U8};
-use millrace_tensor::{Element, Result, Tensor, bail, ensure, with_element};
+use millrace_tensor::{Code, Element, Error, Result, Tensor, bail, ensure, with_element};
 use num_traits::Float;
 
 use crate::{floats, scalar};
@@ -16,7 +16,7 @@ pub(crate) fn register(registry: &mut Registry) {
             registry.op($op).types("T", FLOATS).shape(unchanged).kernel(|_| {
                 kernel(|cx, inputs| {
                     let wide = widen(cx, &inputs[0])?;
-                    let result = with_element!(wide.dtype(), [f32, f64], T => map_pixels(cx, &wide, 1, $function::<T>))?;
+                    let result = with_element!(wide.dtype(), [f32, f64], T => map_pixels(cx, &wide, CONVERSION, $function::<T>))?;
                     Ok(narrow(cx, result, inputs[0].dtype())?.into())
                 })
             });
@@ -46,18 +46,29 @@ pub(crate) fn register(registry: &mut Registry) {
         .kernel(contrast);
 }
 
+/// The least rank of an op's input, and the status when that has not three channels.
+type Demands = (usize, Code);
+const CONVERSION: Demands = (1, Code::FailedPrecondition);
+const ADJUSTMENT: Demands = (3, Code::InvalidArgument);
+
 /// A function of each pixel of three channels.
 fn map_pixels<T: Element + Copy>(
     cx: &Context<'_>,
     images: &Tensor,
-    least_rank: usize,
+    (least_rank, code): Demands,
     function: impl Fn([T; 3]) -> [T; 3] + Sync,
 ) -> Result<Tensor> {
+    let shape = images.shape();
     ensure!(
-        images.rank() >= least_rank && images.shape().last() == Some(&3),
-        "input must have at least rank {least_rank} and 3 channels, but has shape {}",
-        images.shape()
+        images.rank() >= least_rank,
+        "input must be at least {least_rank}-D, got shape {shape}"
     );
+    if shape.last() != Some(&3) {
+        return Err(Error::new(
+            code,
+            format!("input must have 3 channels, but has shape {shape}"),
+        ));
+    }
     let (pixels, mut output) = (
         images.values()?.as_chunks().0,
         cx.alloc(T::DTYPE, images.shape())?,
@@ -126,7 +137,7 @@ fn to_rgb<T: Float + From<u8>>([hue, saturation, value]: [T; 3]) -> [T; 3] {
 fn hue(_: &mut Setup<'_>) -> Result<Box<dyn Kernel>> {
     kernel(|cx, inputs| {
         let turn = scalar(cx, &inputs[1], "delta")?.rem_euclid(1.0) * 6.0;
-        let adjusted = map_pixels(cx, &inputs[0], 3, |rgb: [f32; 3]| {
+        let adjusted = map_pixels(cx, &inputs[0], ADJUSTMENT, |rgb: [f32; 3]| {
             let [hue, low, high] = hue_and_range(rgb);
             let hue = hue + turn;
             from_hue(if hue < 6.0 { hue } else { hue - 6.0 }, low, high)
@@ -138,7 +149,7 @@ fn hue(_: &mut Setup<'_>) -> Result<Box<dyn Kernel>> {
 fn saturation(_: &mut Setup<'_>) -> Result<Box<dyn Kernel>> {
     kernel(|cx, inputs| {
         let factor = scalar(cx, &inputs[1], "scale")?;
-        let adjusted = map_pixels(cx, &inputs[0], 3, |rgb: [f32; 3]| {
+        let adjusted = map_pixels(cx, &inputs[0], ADJUSTMENT, |rgb: [f32; 3]| {
             let [hue, saturation, value] = to_hsv(rgb);
             to_rgb([hue, (saturation * factor).clamp(0.0, 1.0), value])
         });

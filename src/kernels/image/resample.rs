@@ -285,7 +285,8 @@ fn gradient(setup: &mut Setup<'_>) -> Result<Box<dyn Kernel>> {
         if work_type == F32 {
             resample(cx, &*floats(cx, &inputs[0])?, &weights, &mut sums)?;
         } else {
-            sum_doubles(cx, &inputs[0], &weights, sums.values_mut()?)?;
+            let is_single = matches!(method, Method::Bilinear(_));
+            sum_doubles(cx, &inputs[0], &weights, is_single, sums.values_mut()?)?;
         }
         if !FLOATS.contains(&dtype) {
             sums = narrow(cx, sums, I64)?;
@@ -294,15 +295,15 @@ fn gradient(setup: &mut Setup<'_>) -> Result<Box<dyn Kernel>> {
     })
 }
 
-/// Resamples into `f64`. As in TensorFlow, each term of an `f32` gradient is still an `f32`.
+/// Resamples into `f64`. With `is_single` each term is still an `f32`, as TensorFlow's bilinear ones are.
 fn sum_doubles(
     cx: &Context<'_>,
     gradient: &Tensor,
     [down, across]: &[Weights; 2],
+    is_single: bool,
     sums: &mut [f64],
 ) -> Result<()> {
-    let ([_, rows, columns, channels], is_single) =
-        (gradient.dims("the gradient")?, gradient.dtype() == F32);
+    let [_, rows, columns, channels] = gradient.dims("the gradient")?;
     let gradient = convert(cx, Cow::Borrowed(gradient), F64)?;
     let values = gradient.values::<f64>()?;
     sums.fill(0.0);
@@ -314,7 +315,7 @@ fn sum_doubles(
                 for (sum, &value) in sums.iter_mut().zip(&values[start..]) {
                     *sum += match is_single {
                         true => f64::from(value as f32 * y_weight * x_weight),
-                        false => value * f64::from(y_weight * x_weight),
+                        false => value * f64::from(y_weight) * f64::from(x_weight),
                     };
                 }
             }
