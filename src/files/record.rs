@@ -12,22 +12,20 @@ const LENGTH_BYTES: usize = size_of::<u64>();
 const CHECKSUM_BYTES: usize = size_of::<u32>();
 
 impl Stream {
-    /// Replaces `record` with the next record. It gives `false` after the last.
+    /// Replaces `record` with the next record. It gives `false` after the last; as in TensorFlow,
+    /// also if the file ends within a length.
     pub fn read_record(&mut self, record: &mut Vec<u8>) -> Result<bool> {
         let start = self.position();
         let outcome = self.read_checked(LENGTH_BYTES as u64, record);
-        if self.position() == start {
-            return outcome.map(|_| false);
-        }
-        let is_whole = outcome.and_then(|is_whole| match record.first_chunk() {
-            Some(&len) if is_whole => self.read_checked(u64::from_le_bytes(len), record),
-            _ => Ok(false),
+        let outcome = outcome.and_then(|is_whole| match record.first_chunk() {
+            Some(&len) if is_whole => self.read_checked(u64::from_le_bytes(len), record).map(Some),
+            _ => Ok(None),
         });
         let name = self.name();
-        if !is_whole.within(|| format!("corrupted record at {start} in {name}"))? {
-            bail!(DataLoss, "truncated record at {start} in {name}");
+        match outcome.within(|| format!("corrupted record at {start} in {name}"))? {
+            Some(false) => bail!(DataLoss, "truncated record at {start} in {name}"),
+            is_whole => Ok(is_whole.is_some()),
         }
-        Ok(true)
     }
 
     /// Reads `len` bytes and their checksum, and says whether the file had them all.

@@ -6,7 +6,7 @@
 use millrace_proto::{HandleData, handle_data, partial_shape_from_proto, partial_shape_to_proto};
 use millrace_tensor::{DType, MAX_RANK, PartialShape, Result};
 
-use crate::inference::as_shape;
+use crate::inference::{as_shape, small_constant};
 use crate::{Graph, Node};
 
 /// The type and shape of one tensor behind a handle.
@@ -122,6 +122,22 @@ pub(crate) fn read_shapes(graph: &Graph, node: &Node) -> Option<Vec<PartialShape
             .iter()
             .map(|content| content.shape.clone())
             .collect(),
+        "QueueDequeueManyV2" | "QueueDequeueUpToV2" => {
+            let count = (node.op() == "QueueDequeueManyV2")
+                .then(|| {
+                    small_constant(graph, node.inputs()[1])?
+                        .int("n")
+                        .ok()?
+                        .try_into()
+                        .ok()
+                })
+                .flatten();
+            let batch = |content: &Content| match content.shape.dims() {
+                Some(dims) => PartialShape::new([count].into_iter().chain(dims.iter().copied())),
+                None => PartialShape::unknown(),
+            };
+            contents.iter().map(batch).collect()
+        }
         "VariableShape" => vec![PartialShape::new([first.rank()])],
         "TensorListStack" | "TensorListGather" | "TensorArrayGatherV3" => vec![PartialShape::new(
             [None].into_iter().chain(first.dims()?.iter().copied()),

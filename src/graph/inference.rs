@@ -99,7 +99,7 @@ impl InputFacts for NodeInputs<'_> {
     }
 }
 
-fn small_constant(graph: &Graph, output: Output) -> Option<Tensor> {
+pub(crate) fn small_constant(graph: &Graph, output: Output) -> Option<Tensor> {
     // A value that cannot be computed is merely unknown; running the graph reports why.
     evaluate(graph, output, Effort::ShapeArithmetic)
         .ok()

@@ -7,6 +7,7 @@ mod dataset;
 mod draws;
 mod element;
 mod queue;
+mod records;
 mod sharing;
 
 use millrace_exec::Registry;

@@ -10,6 +10,7 @@ mod spectrogram;
 mod wav;
 
 use millrace_exec::Registry;
+pub use wav::encode_wav;
 
 /// Adds this crate's ops.
 pub fn register(registry: &mut Registry) {

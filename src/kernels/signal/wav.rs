@@ -147,13 +147,15 @@ fn parse(contents: &[u8]) -> Result<(Format, &[u8])> {
 
 fn encode(_: &Context<'_>, inputs: &mut Inputs<'_>) -> Result<Outputs> {
     let [_, channels] = inputs[0].dims("the audio")?;
-    let (audio, sample_rate) = (
-        inputs[0].values::<f32>()?,
-        scalar(&inputs[1], "sample_rate")?,
-    );
+    let sample_rate = scalar(&inputs[1], "sample_rate")?;
+    Ok(Tensor::string(encode_wav(inputs[0].values()?, channels, sample_rate)?)?.into())
+}
+
+/// A WAV file of 16-bit samples, from frames of numbers between -1 and 1.
+pub fn encode_wav(audio: &[f32], channels: usize, sample_rate: i64) -> Result<Vec<u8>> {
     ensure!(
-        sample_rate > 0,
-        "the sample rate {sample_rate} is not positive"
+        (1..=u32::MAX.into()).contains(&sample_rate),
+        "a WAV file cannot have the sample rate {sample_rate}"
     );
     ensure!(
         (1..=u16::MAX.into()).contains(&channels),
@@ -186,5 +188,5 @@ fn encode(_: &Context<'_>, inputs: &mut Inputs<'_>) -> Result<Outputs> {
             .iter()
             .flat_map(|sample| ((sample * FULL_SCALE).round() as i16).to_le_bytes()),
     );
-    Ok(Tensor::string(file)?.into())
+    Ok(file)
 }

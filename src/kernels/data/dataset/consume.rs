@@ -2,13 +2,15 @@
 
 use millrace_exec::{Kernel, Outputs, Registry, Setup, kernel};
 use millrace_files::{Compression, RecordWriter};
+use millrace_kernels_core::grow::Grow;
 use millrace_kernels_core::shapes;
+use millrace_kernels_text::Table;
 use millrace_tensor::{DType, Result, TString, bail, ensure};
 
 use super::iterator::declared_shapes;
 use super::operands::only_scalar;
 use super::{Dataset, Operands};
-use crate::element::Spec;
+use crate::element::{Spec, stack};
 
 pub(super) fn register(registry: &mut Registry) {
     registry
@@ -20,6 +22,7 @@ pub(super) fn register(registry: &mut Registry) {
         .shape(declared_shapes)
         .kernel(single_element);
     registry.op("DatasetToTFRecord").kernel(to_tf_record);
+    registry.op("InitializeTableFromDataset").kernel(to_table);
     registry
         .op("ReduceDataset")
         .shape(declared_shapes)
@@ -90,6 +93,23 @@ fn to_tf_record(_: &mut Setup<'_>) -> Result<Box<dyn Kernel>> {
             writer.write(record.item::<TString>("a record")?.as_bytes())?;
         }
         writer.finish()?;
+        Ok(Outputs::none())
+    })
+}
+
+fn to_table(_: &mut Setup<'_>) -> Result<Box<dyn Kernel>> {
+    kernel(|cx, inputs| {
+        let (mut elements, mut entries) = (Dataset::of(&inputs[1])?.open(cx)?, Vec::new());
+        while let Some(entry) = elements.next(cx, usize::MAX)? {
+            entries.put(entry)?;
+        }
+        let [keys, values] = &stack(&entries)?[..] else {
+            bail!(
+                InvalidArgument,
+                "the dataset must have elements, each a key and a value"
+            );
+        };
+        Table::resolve(&inputs[0])?.initialize(keys, values)?;
         Ok(Outputs::none())
     })
 }

@@ -29,7 +29,10 @@ impl Cursor {
         let Some(advance) = &mut self.0 else {
             return Ok(None);
         };
-        match nested(cx, || advance(cx, wanted.max(1))) {
+        cx.check_cancelled()?;
+        // A cursor that is too deep ends, or a reader that ignores errors would ask for ever.
+        let outcome = nested(|| advance(cx, wanted.max(1))).inspect_err(|_| self.0 = None)?;
+        match outcome {
             Ok(None) => {
                 self.0 = None;
                 Ok(None)
@@ -47,7 +50,7 @@ impl Cursor {
 
 /// Runs one level of a pipeline. A function can make datasets that call it again, so the depth
 /// of a dataset does not bound that of its cursors.
-pub(super) fn nested<T>(cx: &Context<'_>, level: impl FnOnce() -> Result<T>) -> Result<T> {
+pub(super) fn nested<T>(level: impl FnOnce() -> T) -> Result<T> {
     thread_local!(static DEPTH: Cell<usize> = const { Cell::new(0) });
     struct Restore(usize);
     impl Drop for Restore {
@@ -56,7 +59,6 @@ pub(super) fn nested<T>(cx: &Context<'_>, level: impl FnOnce() -> Result<T>) -> 
         }
     }
 
-    cx.check_cancelled()?;
     let outer = Restore(DEPTH.replace(DEPTH.get() + 1));
     if outer.0 >= MAX_DEPTH {
         bail!(
@@ -64,5 +66,5 @@ pub(super) fn nested<T>(cx: &Context<'_>, level: impl FnOnce() -> Result<T>) -> 
             "datasets nest deeper than {MAX_DEPTH} levels"
         );
     }
-    level()
+    Ok(level())
 }

@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use millrace_files::{Compression, File, Stream};
+use millrace_files::{Compression, File};
 use millrace_tensor::{Result, TString, Tensor, ensure};
 
 use super::Cardinality::Unknown;
 use super::{Operands, Ops, Recipe, cursor, recipe};
+use crate::records::{self, Layout, Records};
 
 pub(super) const OPS: Ops = &[
     ("FixedLengthRecordDataset", fixed_length),
@@ -15,9 +16,6 @@ pub(super) const OPS: Ops = &[
     ("TFRecordDatasetV2", tf_records),
     ("TextLineDataset", lines),
 ];
-
-/// Gives the next record of one file.
-type Records = Box<dyn FnMut() -> Result<Option<Tensor>> + Send>;
 
 /// The records of each file in turn. `open` gets the index of a file and its name. After an
 /// error the next file is read, since what follows a bad record cannot be trusted.
@@ -36,7 +34,7 @@ fn each_file(
         cursor(move |cx, _| {
             loop {
                 if let Some(mut records) = current.take()
-                    && let Some(record) = records()?
+                    && let Some((_, record)) = records()?
                 {
                     current = Some(records);
                     return Ok(Some(vec![record]));
@@ -51,15 +49,6 @@ fn each_file(
     })
 }
 
-fn records(mut stream: Stream, read: fn(&mut Stream, &mut Vec<u8>) -> Result<bool>) -> Records {
-    let mut record = Vec::new();
-    Box::new(move || {
-        read(&mut stream, &mut record)?
-            .then(|| Tensor::string(&record))
-            .transpose()
-    })
-}
-
 fn compression(op: &mut Operands<'_>) -> Result<Compression> {
     Compression::from_name(&op.string("compression_type")?)
 }
@@ -67,12 +56,7 @@ fn compression(op: &mut Operands<'_>) -> Result<Compression> {
 fn lines(op: &mut Operands<'_>) -> Result<Recipe> {
     let (names, compression) = (op.tensor()?, compression(op)?);
     op.at_least(0, "buffer_size")?;
-    each_file(names, move |_, name| {
-        Ok(records(
-            Stream::open(name, compression, 0)?,
-            Stream::read_line,
-        ))
-    })
+    each_file(names, move |_, name| records::lines(name, compression))
 }
 
 fn tf_records(op: &mut Operands<'_>) -> Result<Recipe> {
@@ -89,15 +73,12 @@ fn tf_records(op: &mut Operands<'_>) -> Result<Recipe> {
     );
     each_file(names, move |index, name| {
         let offset = offsets.get(index).map_or(0, |&offset| offset as u64);
-        Ok(records(
-            Stream::open(name, compression, offset)?,
-            Stream::read_record,
-        ))
+        records::tf_records(name, compression, offset)
     })
 }
 
 fn fixed_length(op: &mut Operands<'_>) -> Result<Recipe> {
-    let (names, header) = (op.tensor()?, op.at_least(0, "header_bytes")? as u64);
+    let (names, header) = (op.tensor()?, op.at_least(0, "header_bytes")?);
     let (len, footer) = (
         op.at_least(1, "record_bytes")?,
         op.at_least(0, "footer_bytes")?,
@@ -110,7 +91,7 @@ fn fixed_length(op: &mut Operands<'_>) -> Result<Recipe> {
     each_file(names, move |_, name| {
         if compression == Compression::None {
             let file = File::open(name)?;
-            let body = file.size().checked_sub(header + footer as u64);
+            let body = file.size().checked_sub((header + footer) as u64);
             ensure!(
                 body.is_some_and(|body| body.is_multiple_of(len as u64)),
                 "{} has {} bytes, which is not a header of {header}, records of {len} and a footer of {footer}",
@@ -118,20 +99,12 @@ fn fixed_length(op: &mut Operands<'_>) -> Result<Recipe> {
                 file.size()
             );
         }
-        // Bytes are a record only if a whole footer could follow them.
-        let (mut stream, mut ahead) = (Stream::open(name, compression, header)?, Vec::new());
-        let mut start = 0;
-        Ok(Box::new(move || {
-            if start > footer {
-                ahead.drain(..start);
-                start = 0;
-            }
-            stream.read((len + footer - (ahead.len() - start)) as u64, &mut ahead)?;
-            if ahead.len() - start < len + footer {
-                return Ok(None);
-            }
-            start += len;
-            Tensor::string(&ahead[start - len..start]).map(Some)
-        }))
+        Layout {
+            header,
+            record: len,
+            hop: len,
+            footer,
+        }
+        .records(name, compression)
     })
 }

@@ -59,6 +59,9 @@ fn mapped(
             };
             if ready.is_empty() && wanted.min(together) > 1 {
                 map_ahead(cx, &mut input, &function, wanted.min(together), &mut ready);
+                // Later runs must not meet the errors of this one's cancellation.
+                cx.check_cancelled()
+                    .inspect_err(|_| ready.retain(Result::is_ok))?;
             }
             let result = match ready.pop_front() {
                 Some(result) => result,

@@ -75,7 +75,8 @@ struct Recipe {
 
 impl Recipe {
     fn open(&self, cx: &Context<'_>) -> Result<Cursor> {
-        cursor::nested(cx, || (self.open)(cx))
+        cx.check_cancelled()?;
+        cursor::nested(|| (self.open)(cx))?
     }
 }
 

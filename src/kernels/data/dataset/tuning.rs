@@ -1,6 +1,6 @@
 //! The datasets that tune how TensorFlow runs a pipeline, and leave its elements as they are.
 
-use millrace_tensor::Result;
+use millrace_tensor::{Result, ensure};
 
 use super::{Operands, Ops, Recipe};
 
@@ -14,6 +14,7 @@ pub(super) const OPS: Ops = &[
     ("OptionsDataset", unchanged),
     ("PrefetchDataset", prefetch),
     ("PrivateThreadPoolDataset", threads),
+    ("RewriteDataset", rewrite),
 ];
 
 fn unchanged(op: &mut Operands<'_>) -> Result<Recipe> {
@@ -32,5 +33,16 @@ fn prefetch(op: &mut Operands<'_>) -> Result<Recipe> {
 fn threads(op: &mut Operands<'_>) -> Result<Recipe> {
     let recipe = unchanged(op)?;
     op.at_least(0, "the number of threads")?;
+    Ok(recipe)
+}
+
+/// The one rewrite that there is concerns only how the tf.data service splits a dataset.
+fn rewrite(op: &mut Operands<'_>) -> Result<Recipe> {
+    let (recipe, name) = (unchanged(op)?, op.string("rewrite_name")?);
+    ensure!(
+        name == b"replicate_on_split",
+        "there is no rewrite '{}'",
+        name.escape_ascii()
+    );
     Ok(recipe)
 }

@@ -58,7 +58,7 @@ fn write(queue: &Queue, write: Write) -> Result<Outputs> {
     when_served(Ticket::to_write(&queue.line, write), |_| Ok(Vec::new()))
 }
 
-fn read(queue: &Queue, wanted: usize, accepts_fewer: bool) -> Ticket {
+pub(super) fn read(queue: &Queue, wanted: usize, accepts_fewer: bool) -> Ticket {
     let read = Read {
         wanted,
         accepts_fewer,

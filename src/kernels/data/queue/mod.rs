@@ -5,6 +5,7 @@
 
 mod access;
 mod line;
+mod reader;
 mod store;
 
 use std::sync::Arc;
@@ -39,6 +40,7 @@ pub(crate) fn register(registry: &mut Registry) {
         kernel(|cx, inputs| Ok(Queue::of(cx, &inputs[0])?.reference(cx.resources())?.into()))
     });
     access::register(registry);
+    reader::register(registry);
 }
 
 fn pair(_: &ShapeContext<'_>) -> Result<Vec<PartialShape>> {
@@ -89,6 +91,20 @@ impl Settings {
             min_after_dequeue: least as usize,
         })
     }
+
+    fn new_line(&self, label: &str, (seed, seed2): (i64, i64)) -> Line {
+        let store = match &*self.kind {
+            "PriorityQueue" => Store::Prioritized(<_>::default()),
+            "RandomShuffleQueue" => Store::Shuffled(Vec::new(), Draws::new(seeds(seed, seed2))),
+            _ => Store::Fifo(<_>::default()),
+        };
+        Line::new(
+            label.to_owned(),
+            store,
+            self.capacity,
+            self.min_after_dequeue,
+        )
+    }
 }
 
 struct Queue {
@@ -134,45 +150,43 @@ impl Queue {
     }
 }
 
+/// The queue is looked up in each run, since it may have been destroyed.
 fn create(setup: &mut Setup<'_>) -> Result<Box<dyn Kernel>> {
     let attrs = setup.attrs();
     let settings = Settings::new(setup.op(), attrs)?;
-    let [seed, seed2] = ["seed", "seed2"].map(|name| attrs.int(name).unwrap_or(0));
+    let seeds: (_, _) = ["seed", "seed2"]
+        .map(|name| attrs.int(name).unwrap_or(0))
+        .into();
     let (container, name) = resource_name(setup)?;
-    let shown = match attrs.string("shared_name")? {
-        "" => setup.name(),
-        shared => shared,
+    let (container, gives_reference) = (container.to_owned(), !setup.op().ends_with("V2"));
+    let label = match attrs.string("shared_name")? {
+        "" => format!("{} '{}'", settings.kind, setup.name()),
+        shared => format!("{} '{shared}'", settings.kind),
     };
-    let new = || {
-        let store = match &*settings.kind {
-            "PriorityQueue" => Store::Prioritized(<_>::default()),
-            "RandomShuffleQueue" => Store::Shuffled(Vec::new(), Draws::new(seeds(seed, seed2))),
-            _ => Store::Fifo(<_>::default()),
+    kernel(move |cx, _| {
+        let new = || {
+            Arc::new(Queue {
+                container: container.clone(),
+                name: name.clone(),
+                settings: settings.clone(),
+                seeds,
+                line: Arc::new(Mutex::new(settings.new_line(&label, seeds))),
+            })
         };
-        let label = format!("{} '{shown}'", settings.kind);
-        let line = Line::new(label, store, settings.capacity, settings.min_after_dequeue);
-        Arc::new(Queue {
-            container: container.to_owned(),
-            name: name.clone(),
-            settings: settings.clone(),
-            seeds: (seed, seed2),
-            line: Arc::new(Mutex::new(line)),
-        })
-    };
-    let mut handle = setup
-        .resources()
-        .handle(container, &name, new)
-        .into_tensor()?;
-    let queue: &Arc<Queue> = Handle::resolve(&handle)?;
-    ensure!(
-        queue.settings == settings && [(0, 0), queue.seeds].contains(&(seed, seed2)),
-        "Shared queue '{shown}' has {:?} and seeds {:?}, but {settings:?} and {:?} were requested",
-        queue.settings,
-        queue.seeds,
-        (seed, seed2)
-    );
-    if !setup.op().ends_with("V2") {
-        handle = queue.reference(setup.resources())?;
-    }
-    kernel(move |_, _| Ok(handle.clone().into()))
+        let handle = cx
+            .resources()
+            .handle(&container, &name, new)
+            .into_tensor()?;
+        let queue: &Arc<Queue> = Handle::resolve(&handle)?;
+        ensure!(
+            queue.settings == settings && [(0, 0), queue.seeds].contains(&seeds),
+            "the shared {label} has {:?} and seeds {:?}, but {settings:?} and {seeds:?} were requested",
+            queue.settings,
+            queue.seeds
+        );
+        match gives_reference {
+            true => Ok(queue.reference(cx.resources())?.into()),
+            false => Ok(handle.into()),
+        }
+    })
 }

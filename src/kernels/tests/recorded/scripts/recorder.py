@@ -22,7 +22,7 @@ os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 import numpy as np
 import tensorflow as tf
 
-__all__ = ["check", "np", "ops", "save", "scenario", "tf"]
+__all__ = ["Scenario", "check", "np", "ops", "save", "scenario", "tf"]
 
 ops = tf.raw_ops
 _scenarios: list[dict[str, Any]] = []
@@ -92,6 +92,14 @@ class Scenario:
             raise AssertionError(f"{run['fetches'] + run['targets']} did not fail")
         run["values"] = [_encode(value, tensor.dtype) for value, tensor in zip(values, tensors, strict=True)]
         return values
+
+    def attempt(self, fetches: Any) -> int:
+        """Like `run`, whatever happens. It gives the status code."""
+        try:
+            self.run(fetches)
+        except tf.errors.OpError as error:
+            self.runs[-1]["code"] = int(error.error_code)
+        return int(self.runs[-1].get("code", 0))
 
 
 @contextmanager
