@@ -4,6 +4,7 @@
 # make test               every test (test-rust, test-c and test-examples run one kind)
 # make bench              the C benchmarks, in target/release/benches; they time any libtensorflow.so.2
 # make headers            regenerate include/ (check-headers only compares)
+# make op-table           regenerate the table of ops in docs/compatibility.md
 #
 # PROFILE=dev builds quickly, without optimisation.
 
@@ -26,7 +27,7 @@ WARNINGS := -Wall -Wextra -pedantic-errors -Werror
 HEADERS := $(shell find include -name '*.h')
 C_TESTS := $(patsubst %.c,$(OUT)/%,$(wildcard capi-tests/*.c))
 
-.PHONY: all install demo bench test test-rust test-c test-examples headers check-headers clean FORCE
+.PHONY: all install demo bench test test-rust test-c test-examples headers check-headers op-table clean FORCE
 .DELETE_ON_ERROR:
 
 all: $(LIBRARY)
@@ -110,6 +111,9 @@ check-headers:
 	for header in $(HEADERS); do \
 	  echo 'int main(void);' | $(CC) -std=c99 $(WARNINGS) -fsyntax-only -Iinclude -include $$header -xc - && \
 	  echo 'int main(void);' | $(CXX) -std=c++17 $(WARNINGS) -fsyntax-only -Iinclude -include $$header -xc++ - || exit 1; done
+
+op-table:
+	MILLRACE_WRITE_OP_TABLE=1 $(CARGO) test --workspace --test op_table
 
 clean:
 	$(CARGO) clean
