@@ -26,16 +26,29 @@ const EXP: [f32; 6] = [
 const EXP_UNDERFLOW: f32 = -88.0;
 const EXP_OVERFLOW: f32 = 89.0;
 
-/// `e^x` over the whole range.
+/// `e^x` over the whole range, within 0.7 of the last place. Programs compare it with exact values.
 #[inline(always)]
 pub(crate) fn exp<S: Simd, const N: usize>(x: Wide<S, N>) -> Wide<S, N> {
+    // Taylor's series from the square on.
+    const TAIL: [f32; 7] = [
+        1.0 / 2.0,
+        1.0 / 6.0,
+        1.0 / 24.0,
+        1.0 / 120.0,
+        1.0 / 720.0,
+        1.0 / 5040.0,
+        1.0 / 40320.0,
+    ];
     let x = x.clamp(-104.0, EXP_OVERFLOW);
     let n = x.fma(LOG2_E, ROUNDER) - ROUNDER;
-    let r = n.fma(-LN_2_LOW, n.fma(-LN_2_HIGH, x));
+    let (high, low) = (n.fma(-LN_2_HIGH, x), n * -LN_2_LOW);
+    let (r, head) = (high + low, high + 1.0);
+    // What rounding took from the first two terms goes back in with the small ones.
+    let fraction = head + ((r * r).fma(r.polynomial(TAIL), low) + (1.0 - head + high));
     // 2^n goes on in two halves, since at both ends of the range it is not itself a normal number.
     let half = n.fma(0.5, ROUNDER);
     let rest = n - (half - ROUNDER) + ROUNDER;
-    r.polynomial(EXP) * half.low_bits_to_exponent() * rest.low_bits_to_exponent()
+    fraction * half.low_bits_to_exponent() * rest.low_bits_to_exponent()
 }
 
 /// A number near 1 and a power of two whose product is `e^x`, for `x` between the two limits.

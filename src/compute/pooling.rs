@@ -9,7 +9,7 @@ use crate::simd::{Level, Simd, with_simd};
 use crate::sweep::{Target, sweep};
 use crate::taps::Taps;
 
-/// The greatest value in each window, or NaN if there is one in it.
+/// The greatest value in each window. NaNs are passed over.
 pub fn max_pool(pool: &ThreadPool, geometry: &ConvGeometry, input: &[f32], output: &mut [f32]) {
     forward::<true>(pool, geometry, input, output);
 }
@@ -143,7 +143,7 @@ fn pool_row<S: Simd, const MAX: bool>(
                 #[inline(always)]
                 |at| {
                     let x = chunk.load_at(image, at);
-                    result = if MAX { result.maximum(x) } else { result + x };
+                    result = if MAX { result.at_least(x) } else { result + x };
                 },
             );
             chunk.store(pixel, if MAX { result } else { result / window.size() })

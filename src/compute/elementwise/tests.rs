@@ -61,7 +61,7 @@ fn elementary_functions_are_accurate() {
     check_unary(Unary::Sqrt, 1e-7, 0.0, f64::sqrt);
     check_unary(Unary::Rsqrt, 2e-7, 0.0, |x| 1.0 / x.sqrt());
     check_unary(Unary::Reciprocal, 1e-7, 0.0, f64::recip);
-    check_unary(Unary::Exp, 3e-7, 0.0, f64::exp);
+    check_unary(Unary::Exp, 1e-7, 0.0, f64::exp);
     check_unary(Unary::Log, 3e-7, 0.0, f64::ln);
     check_unary(Unary::Erf, 5e-7, 0.0, libm::erf);
     check_unary(Unary::Erfc, 1e-6, 1e-3, libm::erfc);

@@ -2,7 +2,7 @@
 
 use millrace_exec::{Editor, Kernel, Registry, Setup, kernel};
 use millrace_graph::ShapeContext;
-use millrace_tensor::{PartialShape, Result, bail, ensure};
+use millrace_tensor::{PartialShape, Result, Tensor, bail, ensure};
 
 use crate::shapes;
 
@@ -11,6 +11,11 @@ pub(crate) fn register(registry: &mut Registry) {
         .op("Const")
         .kernel(constant)
         .simplify(simplify_constant);
+    registry
+        .op("DeviceIndex")
+        .shape(shapes::scalars)
+        .kernel(device_index)
+        .only_reads();
     for op in ["Placeholder", "PlaceholderV2"] {
         registry.op(op).kernel(placeholder);
     }
@@ -19,6 +24,7 @@ pub(crate) fn register(registry: &mut Registry) {
         "IdentityN",
         "StopGradient",
         "PreventGradient",
+        "GuaranteeConst",
         "Snapshot",
         "NoOp",
     ] {
@@ -54,6 +60,14 @@ fn simplify_constant(editor: &mut Editor<'_>) -> Result<()> {
         editor.replace_with_constant(value);
     }
     Ok(())
+}
+
+/// Where the CPU is among the names, or their number if it is not there.
+fn device_index(setup: &mut Setup<'_>) -> Result<Box<dyn Kernel>> {
+    let names = setup.attrs().strings("device_names")?;
+    let index = names.iter().position(|&name| name == "CPU");
+    let index = Tensor::scalar(index.unwrap_or(names.len()) as i32)?;
+    kernel(move |_, _| Ok(index.clone().into()))
 }
 
 /// A placeholder that is fed never becomes a step.

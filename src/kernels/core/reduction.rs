@@ -313,6 +313,8 @@ fn position_axis(axis: &Tensor, rank: usize) -> Result<usize> {
 
 fn position_shape(cx: &ShapeContext<'_>) -> Result<Vec<PartialShape>> {
     Ok(vec![match (cx.shape(0).dims(), cx.constant(1)) {
+        // As in TensorFlow, a scalar is refused only by a run.
+        (Some([]), _) => PartialShape::of_rank(0)?,
         (Some(dims), Some(axis)) => {
             let mut dims = dims.to_vec();
             dims.remove(position_axis(&axis, dims.len())?);

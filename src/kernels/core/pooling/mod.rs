@@ -9,10 +9,9 @@ use millrace_compute::pooling::{average_pool, average_pool_gradient, max_pool, m
 use millrace_exec::{Context, Inputs, Kernel, Registry, Setup, kernel};
 use millrace_graph::{Attrs, ShapeContext};
 use millrace_tensor::{
-    DType, Dim, Element, PartialShape, Result, Shape, Tensor, bail, ensure, with_element,
+    Code, DType, Dim, Element, PartialShape, Result, Shape, Tensor, bail, ensure, with_element,
 };
 
-use crate::elementwise::maximum;
 use crate::in_place::recycle;
 use crate::reduction::Reducer;
 use crate::types::{FLOATS, REALS};
@@ -177,7 +176,13 @@ fn pooled_shape(cx: &ShapeContext<'_>) -> Result<Vec<PartialShape>> {
             .transpose()?;
         return Ok(vec![PartialShape::new(dims)]);
     }
-    let Pooling { window, taps } = Pooling::new(&attrs)?;
+    let Pooling { window, taps } = match Pooling::new(&attrs) {
+        // As in TensorFlow, a window that no kernel has is refused only by a run.
+        Err(error) if error.code() == Code::Unimplemented => {
+            return Ok(vec![PartialShape::of_rank(4)?]);
+        }
+        pooling => pooling?,
+    };
     let [batch, height, width, channels] = window.format.to_nhwc(dims);
     let (height, width) = (
         window.output_dim(0, height, Some(taps[0]))?,
@@ -239,7 +244,7 @@ fn max(setup: &mut Setup<'_>) -> Result<Box<dyn Kernel>> {
             }
             with_element!(input.dtype(), [f64, i8, i16, i32, i64, u8, u16, u32, u64], T => {
                 let values = input.values::<T>()?;
-                fill(output, |at| window_of(geometry, at).map(|from| values[from]).fold(T::MIN, maximum))
+                fill(output, |at| window_of(geometry, at).map(|from| values[from]).fold(T::MIN, |most, x| if x > most { x } else { most }))
             })
         })
     })

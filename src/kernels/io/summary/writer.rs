@@ -33,7 +33,7 @@ pub(super) fn register(registry: &mut Registry) {
         ("WriteSummary", tensor),
     ];
     for (op, prepare) in ops {
-        registry.op(op).kernel(prepare);
+        registry.op(op).spares_variables().kernel(prepare);
     }
 }
 

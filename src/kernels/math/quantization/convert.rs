@@ -30,9 +30,12 @@ pub(super) fn register(registry: &mut Registry) {
     registry
         .op("Requantize")
         .types("Tinput", &[DType::QI32])
-        .types("out_type", &[DType::QU8])
+        .types("out_type", &[DType::QU8, DType::QI8])
         .shape(same_with_range)
-        .kernel(|_| kernel(requantize));
+        .kernel(|setup| match setup.attrs().dtype("out_type")? {
+            DType::QU8 => kernel(requantize),
+            _ => kernel(requantize_signed),
+        });
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -272,13 +275,7 @@ fn used_range(cx: &Context<'_>, inputs: &mut Inputs<'_>) -> Result<Outputs> {
 /// From `qint32` to `quint8`, in fixed point with 16 bits of fraction.
 fn requantize(cx: &Context<'_>, inputs: &mut Inputs<'_>) -> Result<Outputs> {
     const ONE: i64 = 1 << 16;
-    let (from, to) = (Range::read(inputs, 1)?, Range::read(inputs, 3)?);
-    ensure!(
-        to.min <= 0.0 && to.max >= to.min,
-        "requested_output_min must be at most 0 and at most requested_output_max, but they are {} and {}",
-        to.min,
-        to.max
-    );
+    let (from, to) = (Range::read(inputs, 1)?, requested_range(inputs)?);
     let width = f64::from(to.max - to.min);
     let per_width = |value: f64| {
         if width == 0.0 {
@@ -302,4 +299,33 @@ fn requantize(cx: &Context<'_>, inputs: &mut Inputs<'_>) -> Result<Outputs> {
         *result = (scaled.saturating_add(offset) / ONE).clamp(0, 255) as u8;
     }
     to.outputs(cx, output)
+}
+
+/// Signed levels go through floats, as in TensorFlow.
+fn requantize_signed(cx: &Context<'_>, inputs: &mut Inputs<'_>) -> Result<Outputs> {
+    let (from, to) = (Range::read(inputs, 1)?, requested_range(inputs)?);
+    let step = f64::from(from.max - from.min) / f64::from(u32::MAX);
+    let per_unit = if to.max > to.min {
+        255.0 / f64::from(to.max - to.min)
+    } else {
+        0.0
+    };
+    let lowest = (f64::from(to.min) * per_unit).round() + 128.0;
+    let mut output = cx.alloc(DType::QI8, inputs[0].shape())?;
+    for (result, &level) in (output.cells_mut::<i8>()?.iter_mut()).zip(inputs[0].cells::<i32>()?) {
+        let value = f64::from(from.min) + (f64::from(level) - f64::from(i32::MIN)) * step;
+        *result = ((value * per_unit).round() - lowest) as i8;
+    }
+    to.outputs(cx, output)
+}
+
+fn requested_range(inputs: &Inputs<'_>) -> Result<Range> {
+    let range = Range::read(inputs, 3)?;
+    ensure!(
+        range.min <= 0.0 && range.max >= range.min,
+        "requested_output_min must be at most 0 and at most requested_output_max, but they are {} and {}",
+        range.min,
+        range.max
+    );
+    Ok(range)
 }

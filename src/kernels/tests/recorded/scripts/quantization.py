@@ -70,6 +70,8 @@ check("RequantizationRange", input=WIDE, input_min=-9.0, input_max=7.0)
 for low, high in [(-5.0, 4.0), (0.0, 0.0), (1.0, 2.0)]:
     arguments = {"requested_output_min": low, "requested_output_max": high, "out_type": tf.quint8}
     check("Requantize", fails=low > 0, input=WIDE, input_min=-9.0, input_max=7.0, **arguments)
+    arguments["out_type"] = tf.qint8
+    check("Requantize", fails=low > 0, input=WIDE, input_min=-9.0, input_max=7.0, **arguments)
 
 for dtype in [tf.qint8, tf.qint32]:
     for scales, zeros, axis in [(0.03, 5, -1), ([0.02, 0.5, 1], [0, -3, 9], 1)]:
