@@ -1,0 +1,22 @@
+//! Gradient rules, and their use on graphs and tapes.
+//!
+//! Each op has one [`Rule`], a formula over [`Term`]s. Terms hand their ops to an [`Emitter`],
+//! which either adds them to a graph or runs them, so the same rule serves both.
+
+#![forbid(unsafe_code)]
+
+mod backward;
+mod builder;
+mod emitter;
+mod gradient;
+mod rule;
+mod rules;
+mod term;
+
+pub use backward::{Backward, Forward};
+pub use builder::{Builder, Call};
+pub use emitter::{Argument, Emitter, Value, Values};
+pub use gradient::Gradient;
+pub use rule::{Kept, Rule, Rules};
+pub use rules::rules;
+pub use term::Term;

@@ -1,0 +1,100 @@
+//! Gradient rules and their table.
+
+use millrace_tensor::Result;
+use rustc_hash::FxHashMap;
+
+use crate::{Backward, Builder, Emitter, Forward, Gradient};
+
+/// Gives the gradients of an op's inputs, by [`Backward::give`].
+type Formula = fn(&Backward<'_>) -> Result<()>;
+
+/// Tensors whose elements a rule reads. Of the others a tape keeps only the type and the shape.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kept {
+    /// One input.
+    Input(usize),
+    /// The last input, which follows a list.
+    LastInput,
+    /// Every input.
+    Inputs,
+    /// One output.
+    Output(usize),
+    /// Every output.
+    Outputs,
+}
+
+/// How gradients pass through one op.
+#[derive(Clone, Copy)]
+pub struct Rule {
+    kept: &'static [Kept],
+    formula: Option<Formula>,
+}
+
+impl Rule {
+    /// Whether any gradient passes.
+    pub fn is_differentiable(&self) -> bool {
+        self.formula.is_some()
+    }
+
+    /// Whether it reads the elements of input `i`, of `count`.
+    pub fn reads_input(&self, i: usize, count: usize) -> bool {
+        self.kept.iter().any(|&kept| {
+            kept == Kept::Inputs
+                || kept == Kept::Input(i)
+                || (kept == Kept::LastInput && i + 1 == count)
+        })
+    }
+
+    /// Whether it reads the elements of output `i`.
+    pub fn reads_output(&self, i: usize) -> bool {
+        (self.kept.iter()).any(|&kept| kept == Kept::Outputs || kept == Kept::Output(i))
+    }
+
+    /// The gradient of each input of `forward`: none where it is not `wanted` or does not exist.
+    /// At least one output must have a gradient.
+    pub fn apply(
+        &self,
+        emitter: &dyn Emitter,
+        forward: Forward<'_>,
+        output_gradients: &[Option<Gradient>],
+        wanted: &[bool],
+    ) -> Result<Vec<Option<Gradient>>> {
+        let builder = Builder::new(emitter);
+        let backward = Backward::new(&builder, forward, output_gradients, wanted);
+        let outcome = self.formula.map_or(Ok(()), |formula| formula(&backward));
+        // A failure to emit comes first, since the rule may have stumbled over its result.
+        (backward.finish().and_then(|all| outcome.map(|()| all)))
+            .map_err(|error| error.within(format_args!("the gradient of {}", forward.op)))
+    }
+}
+
+/// The rules by op.
+#[derive(Default)]
+pub struct Rules(FxHashMap<&'static str, Rule>);
+
+impl Rules {
+    /// The rule for an op, if there is one.
+    pub fn get(&self, op: &str) -> Option<&Rule> {
+        self.0.get(op)
+    }
+
+    /// Every op with its rule, in no order.
+    pub fn iter(&self) -> impl Iterator<Item = (&'static str, &Rule)> {
+        self.0.iter().map(|(&op, rule)| (op, rule))
+    }
+
+    /// Adds the rule for an op.
+    pub(crate) fn add(&mut self, op: &'static str, kept: &'static [Kept], formula: Formula) {
+        self.insert(op, kept, Some(formula));
+    }
+
+    /// Marks ops through which no gradient passes.
+    pub(crate) fn not_differentiable(&mut self, ops: &[&'static str]) {
+        ops.iter().for_each(|op| self.insert(op, &[], None));
+    }
+
+    fn insert(&mut self, op: &'static str, kept: &'static [Kept], formula: Option<Formula>) {
+        let earlier = self.0.insert(op, Rule { kept, formula });
+        debug_assert!(earlier.is_none(), "{op} has two gradient rules");
+    }
+}
