@@ -3,6 +3,7 @@
 # make demo               classify handwritten digits from C
 # make test               every test (test-rust, test-c and test-examples run one kind)
 # make bench              the C benchmarks, in target/release/benches; they time any libtensorflow.so.2
+# make compare-plugins REFERENCE=dir  run the example plugins on TensorFlow's library and on this one
 # make headers            regenerate include/ (check-headers only compares)
 # make op-table           regenerate the table of ops in docs/compatibility.md
 #
@@ -26,7 +27,13 @@ API_VERSION := $(shell sed -n 's/.*c"\(.*\)-millrace".*/\1/p' src/capi/c_api/mod
 WARNINGS := -Wall -Wextra -pedantic-errors -Werror
 HEADERS := $(shell find include -name '*.h')
 C_TESTS := $(patsubst %.c,$(OUT)/%,$(wildcard capi-tests/*.c))
+TEST_PLUGINS := $(foreach name,$(basename $(wildcard capi-tests/plugins/*.c capi-tests/plugins/*.cc)),\
+  $(OUT)/$(name).so $(OUT)/$(name).linked.so)
+PLUGIN_EXAMPLES := $(patsubst %/expected.txt,%,$(wildcard c-examples/plugins/*/expected.txt))
+EXAMPLE_PLUGINS := $(foreach name,$(basename $(wildcard c-examples/plugins/*/plugin.c*)),\
+  $(OUT)/$(name).so $(OUT)/$(name).linked.so)
 
+.PHONY: test-plugin-examples compare-plugins
 .PHONY: all install demo bench test test-rust test-c test-examples headers check-headers op-table clean FORCE
 .DELETE_ON_ERROR:
 
@@ -56,13 +63,40 @@ install: $(LIBRARY)
 # A C program in capi-tests/ or c-examples/.
 $(OUT)/%: %.c $(HEADERS) $(wildcard capi-tests/*.h) | $(LIBRARY)
 	@mkdir -p $(@D)
-	$(CC) -std=c11 -D_GNU_SOURCE $(WARNINGS) $(CFLAGS) -Iinclude -o $@ $< \
+	$(CC) -std=c11 -D_GNU_SOURCE $(WARNINGS) $(CFLAGS) -Iinclude -DPLUGIN_DIR='"$(OUT)/capi-tests/plugins/"' -o $@ $< \
 	  -L$(OUT)/lib -Wl,-rpath,'$$ORIGIN/../lib' $(LDFLAGS) -ltensorflow $(SYSTEM_LIBS)
 
 $(OUT)/%: %.cc $(HEADERS) | $(LIBRARY)
 	@mkdir -p $(@D)
 	$(CXX) -std=c++17 $(WARNINGS) $(CFLAGS) -Iinclude -o $@ $< \
 	  -L$(OUT)/lib -Wl,-rpath,'$$ORIGIN/../lib' $(LDFLAGS) -ltensorflow
+
+# Each plugin is built twice: NAME.so takes the API from its host, and NAME.linked.so names the library.
+PLUGIN_FLAGS = $(WARNINGS) $(CFLAGS) -Iinclude -shared -fPIC -o $@ $< $(LDFLAGS) -lpthread
+PLUGIN_NEEDS := $(HEADERS) $(wildcard capi-tests/*.h capi-tests/plugins/*.h)
+
+$(OUT)/%.so: %.c $(PLUGIN_NEEDS)
+	@mkdir -p $(@D)
+	$(CC) -std=c11 -D_GNU_SOURCE $(PLUGIN_FLAGS)
+
+$(OUT)/%.so: %.cc $(PLUGIN_NEEDS)
+	@mkdir -p $(@D)
+	$(CXX) -std=c++17 $(PLUGIN_FLAGS)
+
+$(OUT)/%.linked.so: %.c $(PLUGIN_NEEDS) | $(LIBRARY)
+	@mkdir -p $(@D)
+	$(CC) -std=c11 -D_GNU_SOURCE $(PLUGIN_FLAGS) -L$(OUT)/lib -ltensorflow_framework
+
+$(OUT)/%.linked.so: %.cc $(PLUGIN_NEEDS) | $(LIBRARY)
+	@mkdir -p $(@D)
+	$(CXX) -std=c++17 $(PLUGIN_FLAGS) -L$(OUT)/lib -ltensorflow_framework
+
+$(C_TESTS): | $(TEST_PLUGINS)
+
+$(OUT)/c-examples/plugins/%/host: c-examples/plugins/%/host.c $(HEADERS) | $(LIBRARY)
+	@mkdir -p $(@D)
+	$(CC) -std=c11 -D_GNU_SOURCE $(WARNINGS) $(CFLAGS) -Iinclude -o $@ $< \
+	  -L$(OUT)/lib -Wl,-rpath,'$$ORIGIN/../../../lib' $(LDFLAGS) -ltensorflow $(SYSTEM_LIBS)
 
 $(OUT)/c-examples/go-digits: $(wildcard c-examples/go/*) $(HEADERS) | $(LIBRARY)
 	cd c-examples/go && CGO_ENABLED=1 CGO_CFLAGS="-I$(CURDIR)/include" GOCACHE="$(abspath $(OUT))/go-cache" \
@@ -89,7 +123,7 @@ test-c: $(C_TESTS)
 
 # Each example checks its own answers.
 HAS_GO := $(shell command -v go)
-test-examples: $(addprefix $(OUT)/c-examples/,eager line_fit $(if $(HAS_GO),go-digits))
+test-examples: test-plugin-examples $(addprefix $(OUT)/c-examples/,eager line_fit $(if $(HAS_GO),go-digits))
 	$(OUT)/c-examples/eager
 	$(OUT)/c-examples/line_fit
 ifneq ($(HAS_GO),)
@@ -97,6 +131,12 @@ ifneq ($(HAS_GO),)
 else
 	@echo "Go is not installed, so the Go example was not run."
 endif
+
+test-plugin-examples: $(PLUGIN_EXAMPLES:%=$(OUT)/%/host) $(EXAMPLE_PLUGINS)
+	@c-examples/plugins/run $(OUT)/c-examples/plugins $(notdir $(PLUGIN_EXAMPLES))
+
+compare-plugins: $(LIBRARY)
+	@c-examples/plugins/compare $(OUT)/lib "$(REFERENCE)" $(REFERENCE_HEADERS)
 
 # Generates the headers in a temporary folder, "$$new", for the command that follows.
 WITH_NEW_HEADERS = new=$$(mktemp -d) && trap 'rm -rf "$$new"' EXIT && \
