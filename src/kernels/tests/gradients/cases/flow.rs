@@ -1,0 +1,7 @@
+//! Variables, lists, calls, branches and loops.
+
+use crate::case::*;
+
+pub fn cases() -> Vec<Case> {
+    vec![]
+}

@@ -1,0 +1,7 @@
+//! Network layers and image ops.
+
+use crate::case::*;
+
+pub fn cases() -> Vec<Case> {
+    vec![]
+}
