@@ -3,10 +3,11 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use millrace_exec::PreparedOp;
 use millrace_tensor::Result;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
+
+use crate::engine::Kernel;
 
 /// How many kernels a cache takes before it drops those that it can.
 const MOST_KERNELS: usize = 4096;
@@ -14,7 +15,7 @@ const MOST_KERNELS: usize = 4096;
 /// An op whose key is longer, such as a `Const` with a large value, is prepared each time.
 pub(crate) const LONGEST_KEY: usize = 16 << 10;
 
-type Kernels = FxHashMap<Box<[u8]>, Arc<PreparedOp>>;
+type Kernels = FxHashMap<Box<[u8]>, Arc<Kernel>>;
 
 #[derive(Default)]
 struct Contents {
@@ -34,7 +35,7 @@ pub(crate) struct SharedCache {
 
 impl SharedCache {
     /// Drops the other kernels. A [`LocalCache`] notices at its next look-up.
-    pub(crate) fn retain(&self, keep: impl Fn(&PreparedOp) -> bool) {
+    pub(crate) fn retain(&self, keep: impl Fn(&Kernel) -> bool) {
         let mut contents = self.contents.lock();
         contents.kernels.retain(|_, kernel| keep(kernel));
         contents.kept = 0;
@@ -44,8 +45,8 @@ impl SharedCache {
     fn get(
         &self,
         key: &[u8],
-        prepare: impl FnOnce() -> Result<Arc<PreparedOp>>,
-    ) -> Result<Arc<PreparedOp>> {
+        prepare: impl FnOnce() -> Result<Arc<Kernel>>,
+    ) -> Result<Arc<Kernel>> {
         let generation = self.generation.load(Ordering::Acquire);
         if let Some(kernel) = self.contents.lock().kernels.get(key) {
             return Ok(kernel.clone());
@@ -79,8 +80,8 @@ impl LocalCache {
         &mut self,
         shared: &SharedCache,
         key: &[u8],
-        prepare: impl FnOnce() -> Result<Arc<PreparedOp>>,
-        work: impl FnOnce(&Arc<PreparedOp>) -> Result<R>,
+        prepare: impl FnOnce() -> Result<Arc<Kernel>>,
+        work: impl FnOnce(&Arc<Kernel>) -> Result<R>,
     ) -> Result<R> {
         let generation = shared.generation.load(Ordering::Acquire);
         if self.generation != generation {
@@ -103,8 +104,8 @@ impl LocalCache {
         &mut self,
         shared: &SharedCache,
         key: &[u8],
-        prepare: impl FnOnce() -> Result<Arc<PreparedOp>>,
-    ) -> Result<Arc<PreparedOp>> {
+        prepare: impl FnOnce() -> Result<Arc<Kernel>>,
+    ) -> Result<Arc<Kernel>> {
         if key.len() > LONGEST_KEY {
             return prepare();
         }

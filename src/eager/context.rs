@@ -12,6 +12,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::engine::Engine;
 use crate::per_thread::PerThread;
+use crate::tape::Tapes;
 use crate::{Executor, Op, PlacementPolicy};
 
 /// The settings of a new context.
@@ -38,6 +39,7 @@ pub struct Context {
     policy: PlacementPolicy,
     executor: Executor,
     per_thread: PerThread,
+    pub(crate) tapes: Arc<Tapes>,
     /// How often each function was added and not removed. Its lock orders changes to the library.
     pub(crate) function_uses: Mutex<FxHashMap<Arc<str>, usize>>,
 }
@@ -59,6 +61,7 @@ impl Context {
             policy: options.policy,
             executor: Executor::new(options.is_async, 0),
             per_thread: PerThread::default(),
+            tapes: Arc::default(),
             function_uses: Mutex::default(),
         })
     }

@@ -1,12 +1,13 @@
 //! Preparing, caching and running kernels: the part of a context that queued ops keep alive.
 
+use std::ops::Deref;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use millrace_exec::{
     Cancellation, Device, Lanes, PreparedOp, Rendezvous, RunControl, Runtime, Workspace,
 };
-use millrace_graph::OpSignature;
+use millrace_graph::{Attrs, OpSignature};
 use millrace_tensor::{DType, Result, Tensor, error};
 use smallvec::SmallVec;
 
@@ -14,6 +15,21 @@ use crate::cache::{LONGEST_KEY, LocalCache, SharedCache};
 use crate::handle::collect_spares;
 use crate::tracer::Tracer;
 use crate::{Op, SharedHandle};
+
+/// A prepared op, with the attributes that its gradient rule will read.
+pub(crate) struct Kernel {
+    prepared: PreparedOp,
+    pub(crate) attrs: Attrs,
+}
+
+impl Deref for Kernel {
+    type Target = PreparedOp;
+
+    #[inline]
+    fn deref(&self) -> &PreparedOp {
+        &self.prepared
+    }
+}
 
 /// What a run reuses.
 #[derive(Default)]
@@ -80,7 +96,7 @@ impl Engine {
     }
 
     /// Drops the other prepared kernels, and spare buffers.
-    pub(crate) fn keep_kernels(&self, keep: impl Fn(&PreparedOp) -> bool) {
+    pub(crate) fn keep_kernels(&self, keep: impl Fn(&Kernel) -> bool) {
         self.cache.retain(keep);
         self.lanes.clear_idle();
     }
@@ -90,7 +106,7 @@ impl Engine {
     pub(crate) fn with_kernel<R>(
         &self,
         op: &Op,
-        work: impl FnOnce(&Arc<PreparedOp>, &mut Scratch) -> Result<R>,
+        work: impl FnOnce(&Arc<Kernel>, &mut Scratch) -> Result<R>,
     ) -> Result<R> {
         self.lanes.with(
             |Lane {
@@ -113,18 +129,13 @@ impl Engine {
         )
     }
 
-    fn prepare(&self, op: &Op) -> Result<Arc<PreparedOp>> {
+    fn prepare(&self, op: &Op) -> Result<Arc<Kernel>> {
         let signature = self.signature(op.name())?;
         let attrs = op.final_attrs(&signature)?;
         let always_plan = self.always_plan.load(Ordering::Relaxed);
-        PreparedOp::new(
-            &self.runtime,
-            &signature,
-            &attrs,
-            op.input_types(),
-            always_plan,
-        )
-        .map(Arc::new)
+        let types = op.input_types();
+        let prepared = PreparedOp::new(&self.runtime, &signature, &attrs, types, always_plan)?;
+        Ok(Arc::new(Kernel { prepared, attrs }))
     }
 
     /// Runs a call that an executor had queued.

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use millrace_exec::PreparedOp;
+use millrace_exec::Device;
 use millrace_tensor::{Result, ensure};
 
-use crate::engine::Call;
+use crate::engine::{Call, Kernel};
 use crate::executor::Queue;
 use crate::{Context, Op, SharedHandle, TensorHandle};
 
@@ -20,6 +20,20 @@ impl Context {
         mut emit: impl FnMut(SharedHandle),
     ) -> Result<()> {
         op.begin_execution()?;
+        match self.tapes.has_any() {
+            true => self.execute_on_tapes(op, room, &mut emit),
+            false => self.run(op, room, emit),
+        }
+    }
+
+    /// The part of [`Context::execute`] that tapes do not see.
+    #[inline]
+    pub(crate) fn run(
+        &self,
+        op: &mut Op,
+        room: usize,
+        mut emit: impl FnMut(SharedHandle),
+    ) -> Result<()> {
         let device = self.place(op)?;
         let executor = self.async_executor();
         let queued = self.engine.with_kernel(op, |kernel, scratch| {
@@ -52,7 +66,14 @@ impl Context {
 
     /// A handle to the same value on the device called `name`. CPUs share memory, so nothing moves.
     pub fn copy_to_device(&self, source: &SharedHandle, name: &str) -> Result<SharedHandle> {
-        let device = self.device(name)?;
+        let copy = self.share_on(source, self.device(name)?)?;
+        if self.tapes.has_any() {
+            self.record_copy(source, &copy)?;
+        }
+        Ok(copy)
+    }
+
+    fn share_on(&self, source: &SharedHandle, device: &'static Device) -> Result<SharedHandle> {
         let executor = self.async_executor().filter(|_| !source.is_ready());
         let Some(queue) = executor.as_ref().and_then(|executor| executor.queue()) else {
             return Ok(TensorHandle::new(source.tensor()?.clone(), device));
@@ -70,7 +91,7 @@ impl Context {
     fn enqueue(
         &self,
         queue: &Arc<Queue>,
-        kernel: Arc<PreparedOp>,
+        kernel: Arc<Kernel>,
         call: &Call<'_>,
     ) -> Result<Vec<SharedHandle>> {
         let inputs = (call.inputs.iter().map(without_loan)).collect::<Result<Vec<_>>>()?;

@@ -1,7 +1,8 @@
 //! The values that eager ops take and give.
 
 use std::cell::RefCell;
-use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 
 use millrace_exec::{Device, Workspace};
 use millrace_tensor::{DType, Result, Shape, Tensor, bail, ensure};
@@ -23,6 +24,39 @@ pub struct TensorHandle {
     dtype: DType,
     device: &'static Device,
     value: Value,
+    /// Made when a tape first asks, or at once for a promise, which fills in the shape.
+    outline: OnceLock<Arc<Outline>>,
+}
+
+/// All of a handle but the elements. A tape may keep it longer, and knows the handle by its address.
+pub(crate) struct Outline {
+    dtype: DType,
+    shape: OnceLock<Result<Shape>>,
+    is_orphaned: AtomicBool,
+}
+
+impl Outline {
+    fn new(dtype: DType, shape: OnceLock<Result<Shape>>) -> Arc<Self> {
+        Arc::new(Self {
+            dtype,
+            shape,
+            is_orphaned: false.into(),
+        })
+    }
+
+    pub(crate) fn dtype(&self) -> DType {
+        self.dtype
+    }
+
+    /// Waits for the shape.
+    pub(crate) fn shape(&self) -> Result<&Shape> {
+        self.shape.wait().as_ref().map_err(Clone::clone)
+    }
+
+    /// Whether its handle has been dropped.
+    pub(crate) fn is_orphaned(&self) -> bool {
+        self.is_orphaned.load(Relaxed)
+    }
 }
 
 enum Value {
@@ -41,6 +75,7 @@ impl TensorHandle {
             dtype: tensor.dtype(),
             device,
             value: Value::Ready(tensor),
+            outline: OnceLock::new(),
         })
     }
 
@@ -50,6 +85,7 @@ impl TensorHandle {
             dtype,
             device,
             value: Value::Promised(OnceLock::new()),
+            outline: Outline::new(dtype, OnceLock::new()).into(),
         })
     }
 
@@ -75,6 +111,7 @@ impl TensorHandle {
             dtype: first.dtype,
             device,
             value: Value::Packed(parts),
+            outline: OnceLock::new(),
         }))
     }
 
@@ -106,6 +143,10 @@ impl TensorHandle {
         whole.tensor().map(Tensor::shape)
     }
 
+    pub(crate) fn outline(&self) -> &Arc<Outline> {
+        (self.outline).get_or_init(|| Outline::new(self.dtype, self.shape().cloned().into()))
+    }
+
     /// Whether [`TensorHandle::tensor`] would answer without waiting.
     pub(crate) fn is_ready(&self) -> bool {
         !matches!(&self.value, Value::Promised(outcome) if outcome.get().is_none())
@@ -122,6 +163,7 @@ impl TensorHandle {
     pub(crate) fn fulfil(&self, outcome: Result<Tensor>) {
         if let Value::Promised(slot) = &self.value {
             slot.get_or_init(|| outcome);
+            self.outline().shape.get_or_init(|| self.shape().cloned());
         }
     }
 }
@@ -129,6 +171,9 @@ impl TensorHandle {
 impl Drop for TensorHandle {
     #[inline]
     fn drop(&mut self) {
+        if let Some(outline) = self.outline.get() {
+            outline.is_orphaned.store(true, Relaxed);
+        }
         if let Value::Ready(tensor) = std::mem::replace(&mut self.value, Value::Packed(Vec::new()))
             && self.dtype.size().is_some()
             && tensor.is_unique()

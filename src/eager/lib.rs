@@ -17,6 +17,7 @@ pub mod monitoring;
 mod op;
 mod per_thread;
 mod placement;
+mod tape;
 mod tracer;
 
 pub use cancellation::CancellationManager;
@@ -25,4 +26,5 @@ pub use executor::Executor;
 pub use handle::{SharedHandle, TensorHandle};
 pub use op::{Attr, InputFact, Op};
 pub use placement::PlacementPolicy;
+pub use tape::{CustomCall, CustomGradient, EagerEmitter, Tape};
 pub use tracer::Tracing;

@@ -12,6 +12,7 @@ mod gradient;
 mod rule;
 mod rules;
 mod term;
+mod trace;
 
 pub use backward::{Backward, Forward};
 pub use builder::{Builder, Call};
@@ -20,3 +21,4 @@ pub use gradient::Gradient;
 pub use rule::{Kept, Rule, Rules};
 pub use rules::rules;
 pub use term::Term;
+pub use trace::{Differentiate, Reversal, StepId, TensorKey, Trace};

@@ -26,6 +26,20 @@ pub enum Attr<'a> {
     Other(&'a AttrValue),
 }
 
+impl<'a> From<&'a AttrValue> for Attr<'a> {
+    fn from(value: &'a AttrValue) -> Self {
+        match value {
+            &AttrValue::Int(value) => Self::Int(value),
+            &AttrValue::Float(value) => Self::Float(value),
+            &AttrValue::Bool(value) => Self::Bool(value),
+            &AttrValue::DType(value) => Self::Type(value),
+            AttrValue::String(value) => Self::String(value),
+            AttrValue::Ints(values) => Self::Ints(values),
+            other => Self::Other(other),
+        }
+    }
+}
+
 const INT: u8 = 0;
 const FLOAT: u8 = 1;
 const BOOL: u8 = 2;

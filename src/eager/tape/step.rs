@@ -1,0 +1,176 @@
+//! One recorded op or region, and its gradient.
+
+use std::sync::Arc;
+
+use millrace_graph::Attrs;
+use millrace_tape::{Differentiate, Emitter, Forward, Gradient, Rule, Values};
+use millrace_tensor::{DType, Error, PartialShape, Result, ResultExt, ensure};
+use smallvec::SmallVec;
+
+use super::EagerEmitter;
+use super::saved::Saved;
+use crate::engine::Kernel;
+use crate::{Context, SharedHandle};
+
+type Gradients = Vec<Option<Gradient<SharedHandle>>>;
+
+/// What a [`CustomGradient`] is given.
+pub struct CustomCall<'a> {
+    /// The name and attributes of the op; nothing for a region.
+    pub op: Option<(&'a str, &'a Attrs)>,
+    /// The inputs of the op or region.
+    pub inputs: &'a [SharedHandle],
+    /// Its outputs.
+    pub outputs: &'a [SharedHandle],
+    /// The gradient of each output, if the target depends on it.
+    pub output_gradients: &'a [Option<SharedHandle>],
+    /// For each input, whether its gradient is needed.
+    pub wanted: &'a [bool],
+}
+
+/// Gives the gradient of each input of an op or region, or none.
+pub type CustomGradient =
+    dyn Fn(&CustomCall<'_>) -> Result<Vec<Option<SharedHandle>>> + Send + Sync;
+
+/// How gradients pass through a step.
+pub(super) enum Method {
+    /// They end there.
+    Source,
+    Rule(&'static Rule, Arc<Kernel>),
+    Custom(Arc<CustomGradient>, Option<Arc<Kernel>>),
+    /// The op has no gradient, which matters only if one comes to it.
+    Missing(Error),
+}
+
+pub(super) struct Step {
+    pub(super) method: Method,
+    pub(super) inputs: SmallVec<[Saved; 2]>,
+    pub(super) outputs: SmallVec<[Saved; 1]>,
+}
+
+impl Step {
+    /// Keeps the elements of only those tensors that `method` reads.
+    pub(super) fn new(method: Method, inputs: &[SharedHandle], outputs: &[SharedHandle]) -> Self {
+        let reads = |by_rule: &dyn Fn(&Rule) -> bool| match &method {
+            Method::Rule(rule, _) => by_rule(rule),
+            Method::Custom(..) => true,
+            Method::Source | Method::Missing(_) => false,
+        };
+        let count = inputs.len();
+        Self {
+            inputs: (inputs.iter().enumerate())
+                .map(|(i, input)| Saved::new(input, reads(&|rule| rule.reads_input(i, count))))
+                .collect(),
+            outputs: (outputs.iter().enumerate())
+                .map(|(i, output)| Saved::new(output, reads(&|rule| rule.reads_output(i))))
+                .collect(),
+            method,
+        }
+    }
+
+    fn by_rule(
+        &self,
+        context: &Context,
+        rule: &Rule,
+        kernel: &Kernel,
+        given: Gradients,
+        wanted: &[bool],
+    ) -> Result<Gradients> {
+        let emitter = EagerEmitter::new(context);
+        let values =
+            |all: &[Saved]| Values::from_iter(all.iter().map(|one| emitter.add(one.clone())));
+        let forward = Forward {
+            op: kernel.name(),
+            attrs: &kernel.attrs,
+            inputs: &values(&self.inputs),
+            outputs: &values(&self.outputs),
+        };
+        let given: SmallVec<[_; 2]> = (given.into_iter())
+            .map(|gradient| Some(gradient?.map(|part| emitter.value(part))))
+            .collect();
+        let to_handles = |gradient: Gradient| gradient.try_map(|part| emitter.handle(part));
+        (rule.apply(&emitter, forward, &given, wanted)?.into_iter())
+            .map(|gradient| gradient.map(to_handles).transpose())
+            .collect()
+    }
+
+    fn by_custom(
+        &self,
+        context: &Context,
+        custom: &CustomGradient,
+        kernel: Option<&Kernel>,
+        given: Gradients,
+        wanted: &[bool],
+    ) -> Result<Gradients> {
+        let handles = |all: &[Saved]| -> Result<Vec<_>> {
+            all.iter().map(|one| one.handle().cloned()).collect()
+        };
+        let given: Vec<_> = (given.into_iter())
+            .map(|gradient| gradient.map(|it| context.dense_gradient(it)).transpose())
+            .collect::<Result<_>>()?;
+        let inputs = handles(&self.inputs)?;
+        let gradients = custom(&CustomCall {
+            op: kernel.map(|kernel| (kernel.name(), &kernel.attrs)),
+            inputs: &inputs,
+            outputs: &handles(&self.outputs)?,
+            output_gradients: &given,
+            wanted,
+        })?;
+        for (index, (gradient, input)) in gradients.iter().zip(&inputs).enumerate() {
+            if let Some(gradient) = gradient.as_ref().filter(|_| wanted[index]) {
+                check_fits(context, gradient, input).within(|| format!("input {index}"))?;
+            }
+        }
+        Ok(Vec::from_iter(
+            gradients.into_iter().map(|it| it.map(Gradient::Dense)),
+        ))
+    }
+}
+
+/// Fails unless a gradient from the caller has the type and shape of its tensor or variable.
+pub(super) fn check_fits(
+    context: &Context,
+    gradient: &SharedHandle,
+    of: &SharedHandle,
+) -> Result<()> {
+    let (mut dtype, mut shape) = (of.dtype(), PartialShape::from(of.shape()?));
+    if dtype == DType::Resource {
+        let emitter = EagerEmitter::new(context);
+        let Some(content) = emitter.contents(emitter.value(of.clone())).pop() else {
+            return Ok(());
+        };
+        (dtype, shape) = (content.dtype.unwrap_or(dtype), content.shape);
+    }
+    let (given_type, given_shape) = (gradient.dtype(), gradient.shape()?);
+    ensure!(
+        given_type == dtype && shape.accepts(given_shape),
+        "the gradient is a {given_type} tensor of shape {given_shape}, \
+         and should be a {dtype} tensor of shape {shape}"
+    );
+    Ok(())
+}
+
+impl Differentiate<Arc<Step>> for Context {
+    type Tensor = SharedHandle;
+
+    fn backward(&self, step: Arc<Step>, given: Gradients, wanted: &[bool]) -> Result<Gradients> {
+        match &step.method {
+            Method::Source => Ok(Vec::new()),
+            Method::Rule(rule, kernel) => step.by_rule(self, rule, kernel, given, wanted),
+            Method::Custom(custom, kernel) => {
+                let name = kernel.as_ref().map_or("a region", |kernel| kernel.name());
+                (step.by_custom(self, &**custom, kernel.as_deref(), given, wanted))
+                    .within(|| format!("the custom gradient of {name}"))
+            }
+            Method::Missing(error) => Err(error.clone()),
+        }
+    }
+
+    fn sum(&self, parts: Vec<Gradient<SharedHandle>>) -> Result<Gradient<SharedHandle>> {
+        let emitter = EagerEmitter::new(self);
+        emitter.compute(|builder| {
+            let to_terms = |part: Gradient<_>| part.map(|it| builder.term(emitter.value(it)));
+            Gradient::sum(builder, &Vec::from_iter(parts.into_iter().map(to_terms)))
+        })
+    }
+}
