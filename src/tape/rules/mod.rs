@@ -2,6 +2,7 @@
 
 mod array;
 mod flow;
+mod linalg;
 mod math;
 mod nn;
 
@@ -15,6 +16,7 @@ pub fn rules() -> &'static Rules {
         let mut rules = Rules::default();
         array::register(&mut rules);
         flow::register(&mut rules);
+        linalg::register(&mut rules);
         math::register(&mut rules);
         nn::register(&mut rules);
         rules
