@@ -17,6 +17,8 @@ pub mod boundary;
 pub mod c_api;
 pub mod c_api_experimental;
 pub mod eager;
+#[allow(dead_code)]
+pub(crate) mod loader;
 pub mod millrace;
 pub mod tf_attrtype;
 pub mod tf_buffer;

@@ -1,43 +1,35 @@
-//! Files by name. A name is any bytes: a local path, or a URI such as `file:///a/b`.
-
-use std::ffi::OsStr;
-use std::fs;
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{FileExt, OpenOptionsExt};
-use std::path::Path;
+//! Reading a file at any offset.
 
 use millrace_tensor::{Result, ResultExt, bail, error, try_vec};
 
-use crate::io_error;
+use crate::registry::system_of;
+use crate::{Reader, shown};
 
 /// A regular file, open for reading at any offset from any thread.
-#[derive(Debug)]
 pub struct File {
-    pub(crate) file: fs::File,
+    reader: Box<dyn Reader>,
     name: String,
     size: u64,
+    is_remote: bool,
 }
 
 impl File {
     /// Opens a file.
     pub fn open(name: impl AsRef<[u8]>) -> Result<Self> {
-        let path = local_path(name.as_ref())?;
-        let name = String::from_utf8_lossy(name.as_ref()).into_owned();
-        // Opening a pipe would otherwise wait for a writer.
-        let opened = fs::File::options()
-            .read(true)
-            .custom_flags(libc::O_NONBLOCK)
-            .open(path);
-        let file = opened.map_err(|error| io_error(&name, &error))?;
-        let metadata = file.metadata().map_err(|error| io_error(&name, &error))?;
-        if !metadata.is_file() {
-            bail!(FailedPrecondition, "{name} is not a regular file");
-        }
+        let name = name.as_ref();
+        let system = system_of(name)?;
+        let (reader, size) = system.open(name)?;
         Ok(Self {
-            file,
-            name,
-            size: metadata.len(),
+            reader,
+            name: shown(name).into_owned(),
+            size,
+            is_remote: system.is_remote(),
         })
+    }
+
+    /// Whether each read may cost a round trip, so that reads should be few and large.
+    pub(crate) fn is_remote(&self) -> bool {
+        self.is_remote
     }
 
     /// The name, for messages.
@@ -52,7 +44,23 @@ impl File {
 
     /// Fills `target` from `offset`. A file that ends first gives `OutOfRange`.
     pub fn read_at(&self, offset: u64, target: &mut [u8]) -> Result<()> {
-        (self.file.read_exact_at(target, offset)).map_err(|error| io_error(&self.name, &error))
+        let count = self.read_some(offset, target)?;
+        if count < target.len() {
+            let (name, len) = (&self.name, target.len());
+            bail!(
+                OutOfRange,
+                "{name} has {count} bytes at offset {offset}, but {len} are needed"
+            );
+        }
+        Ok(())
+    }
+
+    /// Fills `target` from `offset`, or as much of it as the file has, and says how much that was.
+    pub fn read_some(&self, offset: u64, target: &mut [u8]) -> Result<usize> {
+        match target {
+            [] => Ok(0),
+            _ => self.reader.read_at(offset, target),
+        }
     }
 
     /// Checks that the file has `len` bytes at `offset`, before memory is set aside for them.
@@ -83,60 +91,16 @@ pub fn read(name: impl AsRef<[u8]>) -> Result<Vec<u8>> {
     file.read_range(0, file.size)
 }
 
-/// Adds bytes to the end of a file, which is created if it is not there.
-pub fn append(name: impl AsRef<[u8]>, bytes: &[u8]) -> Result<()> {
-    let name = name.as_ref();
-    let opened = (fs::File::options().append(true).create(true))
-        .custom_flags(libc::O_NONBLOCK)
-        .open(local_path(name)?);
-    (opened.and_then(|mut file| std::io::Write::write_all(&mut file, bytes)))
-        .map_err(|error| io_error(String::from_utf8_lossy(name), &error))
-}
-
-/// Whether there is a file or folder of this name.
-pub fn exists(name: impl AsRef<[u8]>) -> Result<bool> {
-    let name = name.as_ref();
-    match local_path(name)?.try_exists() {
-        Err(error) if error.kind() == std::io::ErrorKind::NotADirectory => Ok(false),
-        answer => answer.map_err(|error| io_error(String::from_utf8_lossy(name), &error)),
-    }
-}
-
-/// The name of `child` in `folder`, with one slash between them.
-pub fn join(folder: impl AsRef<[u8]>, child: impl AsRef<[u8]>) -> Vec<u8> {
-    let (folder, child) = (folder.as_ref(), child.as_ref());
-    if folder.is_empty() {
-        return child.to_vec();
-    }
-    let folder = folder.strip_suffix(b"/").unwrap_or(folder);
-    [folder, b"/", child.strip_prefix(b"/").unwrap_or(child)].concat()
-}
-
-/// The place on this machine that a name stands for.
-pub(crate) fn local_path(name: &[u8]) -> Result<&Path> {
-    let in_scheme = |byte: &&u8| byte.is_ascii_alphanumeric() || **byte == b'.';
-    let (scheme, rest) = name.split_at(name.iter().take_while(in_scheme).count());
-    let path = match rest.strip_prefix(b"://") {
-        Some(location) if scheme == b"file" => {
-            let host = location.iter().take_while(|&&byte| byte != b'/').count();
-            &location[host..]
-        }
-        Some(_) if scheme.first().is_some_and(u8::is_ascii_alphabetic) => bail!(
-            Unimplemented,
-            "File system scheme '{}' not implemented (file: '{}')",
-            scheme.escape_ascii(),
-            String::from_utf8_lossy(name)
-        ),
-        _ => name,
-    };
-    Ok(Path::new(OsStr::from_bytes(path)))
-}
-
 #[cfg(test)]
 mod tests {
+    use std::ffi::OsStr;
+    use std::fs;
+    use std::os::unix::ffi::OsStrExt;
+
     use millrace_tensor::Code;
 
     use super::*;
+    use crate::{exists, join};
 
     #[test]
     fn reads_paths_and_file_uris() {
@@ -173,12 +137,5 @@ mod tests {
             assert_eq!(error.code(), code, "{error}");
             assert!(error.message().contains(name), "{error}");
         }
-    }
-
-    #[test]
-    fn joins_with_one_slash() {
-        assert_eq!(join("a/", "/b"), b"a/b");
-        assert_eq!(join("/", "b"), b"/b");
-        assert_eq!(join("", "b"), b"b");
     }
 }

@@ -1,60 +1,42 @@
 //! The files that match a shell pattern.
 
-use std::ffi::OsStr;
-use std::fs;
-use std::io::ErrorKind;
-use std::os::unix::ffi::OsStrExt;
+use millrace_tensor::{Code, Error, Result};
 
-use millrace_tensor::Result;
+use crate::{exists, join, list};
 
-use crate::file::local_path;
-use crate::{io_error, join};
-
-/// The names that match `pattern`, sorted. `*`, `?` and `[...]` never match a slash, and `\`
-/// escapes the next byte. Folders that cannot be read are passed over.
+/// Finds what [`crate::matching`] asks for by listing folders.
 pub fn matching(pattern: &[u8]) -> Result<Vec<Vec<u8>>> {
-    let path = local_path(pattern)?.as_os_str().as_bytes();
-    let scheme = &pattern[..pattern.len() - path.len()];
     let is_special = |byte: &u8| b"*?[\\".contains(byte);
-    let Some(first_special) = path.iter().position(is_special) else {
-        let exists = fs::metadata(OsStr::from_bytes(path)).is_ok();
+    let Some(first_special) = pattern.iter().position(is_special) else {
+        let exists = exists(pattern).or_else(pass_over)?;
         return Ok(exists.then(|| pattern.to_vec()).into_iter().collect());
     };
-    let (root, rest) = match path[..first_special].iter().rposition(|&byte| byte == b'/') {
-        Some(slash) => path.split_at(slash + 1),
-        None => (&b"."[..], path),
+    let (root, rest) = match pattern[..first_special]
+        .iter()
+        .rposition(|&byte| byte == b'/')
+    {
+        Some(slash) => pattern.split_at(slash + 1),
+        None => (&b"."[..], pattern),
     };
     let mut found = vec![root.to_vec()];
     for part in rest.split(|&byte| byte == b'/').filter(|p| !p.is_empty()) {
         let mut inside = Vec::new();
         for folder in found {
-            add_matches(&folder, part, &mut inside)?;
+            let children = list(&folder).or_else(pass_over)?;
+            let children = children.iter().filter(|child| matches(part, child));
+            inside.extend(children.map(|child| join(&folder, child)));
         }
         found = inside;
     }
-    found.sort_unstable();
-    Ok(found.iter().map(|name| [scheme, name].concat()).collect())
+    Ok(found)
 }
 
-fn add_matches(folder: &[u8], pattern: &[u8], found: &mut Vec<Vec<u8>>) -> Result<()> {
-    let failed = |error| io_error(String::from_utf8_lossy(folder), &error);
-    let entries = match fs::read_dir(OsStr::from_bytes(folder)) {
-        Ok(entries) => entries,
-        Err(error) => {
-            return match error.kind() {
-                ErrorKind::NotFound | ErrorKind::NotADirectory => Ok(()),
-                ErrorKind::PermissionDenied => Ok(()),
-                _ => Err(failed(error)),
-            };
-        }
-    };
-    for entry in entries {
-        let name = entry.map_err(failed)?.file_name();
-        if matches(pattern, name.as_bytes()) {
-            found.push(join(folder, name.as_bytes()));
-        }
+/// What is absent, closed to us or no folder has no matches. A store that fails is another matter.
+fn pass_over<T: Default>(error: Error) -> Result<T> {
+    match error.code() {
+        Code::NotFound | Code::FailedPrecondition | Code::PermissionDenied => Ok(T::default()),
+        _ => Err(error),
     }
-    Ok(())
 }
 
 /// Only the last star is ever tried again, so the time is at most the product of the lengths.

@@ -1,13 +1,16 @@
 //! Reading a file from start to end, and unpacking it on the way.
 
-use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
+use std::io::{self, BufRead, BufReader, Read};
 
 use flate2::bufread::{MultiGzDecoder, ZlibDecoder};
 use millrace_tensor::{Error, Result, bail, error};
 
-use crate::{File, io_error};
+use crate::File;
 
 const BUFFER_BYTES: usize = 1 << 16;
+
+/// How much of a remote file is fetched at a time.
+const REMOTE_BYTES: u64 = 4 << 20;
 
 /// How a whole file is packed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,16 +48,18 @@ impl Stream {
     /// Opens a file at an offset into its unpacked bytes, which may be past their end.
     pub fn open(name: &[u8], compression: Compression, offset: u64) -> Result<Self> {
         let file = File::open(name)?;
-        let (name, size, mut file) = (file.name().to_owned(), file.size(), file.file);
-        let mut position = 0;
+        let (name, size) = (file.name().to_owned(), file.size());
+        let fetched = match file.is_remote() {
+            true => size.clamp(1, REMOTE_BYTES) as usize,
+            false => BUFFER_BYTES,
+        };
+        let is_packed = compression != Compression::None && size > 0;
+        let position = if is_packed { 0 } else { offset.min(size) };
+        let source = BufReader::with_capacity(fetched, Cursor { file, position });
         let reader: Box<dyn Read + Send> = match compression {
-            Compression::Zlib if size > 0 => Box::new(ZlibDecoder::new(BufReader::new(file))),
-            Compression::Gzip if size > 0 => Box::new(MultiGzDecoder::new(BufReader::new(file))),
-            _ => {
-                let sought = file.seek(SeekFrom::Start(offset.min(size)));
-                position = sought.map_err(|error| io_error(&name, &error))?;
-                Box::new(file)
-            }
+            Compression::Zlib if is_packed => Box::new(ZlibDecoder::new(source)),
+            Compression::Gzip if is_packed => Box::new(MultiGzDecoder::new(source)),
+            _ => Box::new(source),
         };
         let mut stream = Self {
             reader: BufReader::with_capacity(BUFFER_BYTES, reader),
@@ -117,14 +122,25 @@ impl Stream {
     }
 
     fn fill(&mut self) -> Result<&[u8]> {
-        (self.reader.fill_buf()).map_err(|error| read_error(&self.name, &error))
+        (self.reader.fill_buf()).map_err(|error| read_error(&self.name, error))
     }
 }
 
-/// An error that is not the system's comes from unpacking.
-fn read_error(name: &str, error: &io::Error) -> Error {
-    match error.raw_os_error() {
-        Some(_) => io_error(name, error),
-        None => error!(DataLoss, "{name} cannot be unpacked: {error}"),
+struct Cursor {
+    file: File,
+    position: u64,
+}
+
+impl Read for Cursor {
+    fn read(&mut self, target: &mut [u8]) -> io::Result<usize> {
+        let count = (self.file.read_some(self.position, target)).map_err(io::Error::other)?;
+        self.position += count as u64;
+        Ok(count)
     }
+}
+
+/// An error that is not the file system's comes from unpacking.
+fn read_error(name: &str, error: io::Error) -> Error {
+    (error.downcast())
+        .unwrap_or_else(|error| error!(DataLoss, "{name} cannot be unpacked: {error}"))
 }

@@ -1,139 +1,99 @@
-//! Making files and folders.
+//! Making files.
 
-use std::fs;
-use std::io::{self, BufWriter, Write};
-use std::os::unix::fs::OpenOptionsExt;
-use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use millrace_tensor::Result;
 
-use millrace_tensor::{Error, Result};
+use crate::registry::system_of;
+use crate::{Writer, create_folders, name, open_to_append};
 
-use crate::file::local_path;
-use crate::io_error;
+const BUFFER_BYTES: usize = 1 << 16;
 
 /// A file that takes its name only once it is complete. Dropping it leaves nothing behind.
 pub struct NewFile {
-    file: BufWriter<fs::File>,
-    name: String,
-    /// Where it is written and where it belongs; `None` for a device, which is written directly.
-    pending: Option<(PathBuf, PathBuf)>,
+    writer: Box<dyn Writer>,
+    buffer: Vec<u8>,
 }
 
 impl NewFile {
     /// Starts a file in a folder that exists. An older file of that name lends its permissions.
     pub fn create(name: impl AsRef<[u8]>) -> Result<Self> {
-        let path = local_path(name.as_ref())?;
-        let name = String::from_utf8_lossy(name.as_ref()).into_owned();
-        let (file, pending) = open_stand_in(path).map_err(|error| io_error(&name, &error))?;
+        let name = name.as_ref();
         Ok(Self {
-            file: BufWriter::with_capacity(1 << 16, file),
-            name,
-            pending,
+            writer: system_of(name)?.create_whole(name)?,
+            buffer: Vec::with_capacity(BUFFER_BYTES),
         })
     }
 
     /// Adds bytes to the end.
     pub fn append(&mut self, bytes: &[u8]) -> Result<()> {
-        (self.file.write_all(bytes)).map_err(|error| io_error(&self.name, &error))
+        if self.buffer.len() + bytes.len() > BUFFER_BYTES {
+            self.flush()?;
+        }
+        if bytes.len() >= BUFFER_BYTES {
+            return self.writer.append(bytes);
+        }
+        self.buffer.extend_from_slice(bytes);
+        Ok(())
     }
 
     /// Hands what has been appended to the system, so that a full disk shows now.
     pub fn flush(&mut self) -> Result<()> {
-        (self.file.flush()).map_err(|error| io_error(&self.name, &error))
+        // Not the writer's own `flush`, which on some stores publishes the file.
+        if !self.buffer.is_empty() {
+            self.writer.append(&self.buffer)?;
+            self.buffer.clear();
+        }
+        Ok(())
     }
 
     /// Gives the file its name.
     pub fn finish(mut self) -> Result<()> {
-        let finished = self.file.flush().and_then(|()| match &self.pending {
-            Some((temporary, target)) => fs::rename(temporary, target),
-            None => Ok(()),
-        });
-        finished.map_err(|error| io_error(&self.name, &error))?;
-        self.pending = None;
-        Ok(())
+        self.flush()?;
+        self.writer.close()
     }
 }
 
-impl Drop for NewFile {
-    fn drop(&mut self) {
-        if let Some((temporary, _)) = &self.pending {
-            _ = fs::remove_file(temporary);
-        }
-    }
-}
-
-fn open_stand_in(path: &Path) -> io::Result<(fs::File, Option<(PathBuf, PathBuf)>)> {
-    static COUNT: AtomicU64 = AtomicU64::new(0);
-    // Opening the old file shows whether it may be written. A pipe must not wait for a reader.
-    let mut options = fs::File::options();
-    options.write(true).custom_flags(libc::O_NONBLOCK);
-    let (target, permissions) = match options.open(path) {
-        Ok(old) if !old.metadata()?.is_file() => return Ok((old, None)),
-        Ok(old) => (path.canonicalize()?, Some(old.metadata()?.permissions())),
-        Err(error) if error.kind() == io::ErrorKind::NotFound && path.file_name().is_some() => {
-            (path.to_owned(), None)
-        }
-        Err(error) => return Err(error),
-    };
-    options.create_new(true);
-    loop {
-        let (process, count) = (std::process::id(), COUNT.fetch_add(1, Relaxed));
-        let temporary = target.with_file_name(format!(".millrace-{process}-{count}.tmp"));
-        match options.open(&temporary) {
-            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
-            opened => {
-                let file = opened?;
-                // Some file systems have no permissions to set.
-                _ = permissions.map(|permissions| file.set_permissions(permissions));
-                return Ok((file, Some((temporary, target))));
-            }
-        }
-    }
-}
-
-/// A file that others may read while it grows.
+/// A file that others may read while it grows. Dropping it closes it.
 pub struct GrowingFile {
-    file: fs::File,
-    name: String,
-    size: u64,
+    name: Vec<u8>,
+    /// `None` where a file must be closed to be seen, and so is opened for each addition.
+    writer: Option<Box<dyn Writer>>,
 }
 
 impl GrowingFile {
     /// Makes an empty file, whose name must be free.
     pub fn create(name: impl AsRef<[u8]>) -> Result<Self> {
-        let path = local_path(name.as_ref())?;
-        let name = String::from_utf8_lossy(name.as_ref()).into_owned();
-        let opened = fs::File::options().append(true).create_new(true).open(path);
-        Ok(Self {
-            file: opened.map_err(|error| io_error(&name, &error))?,
-            name,
-            size: 0,
-        })
+        let name = name.as_ref().to_vec();
+        let writer = system_of(&name)?.create_growing(&name)?;
+        Ok(Self { name, writer })
     }
 
-    /// Hands all of `bytes` to the system, or none of them.
+    /// Hands `bytes` to the system. A local file takes all of them or none.
     pub fn append(&mut self, bytes: &[u8]) -> Result<()> {
-        if let Err(error) = self.file.write_all(bytes) {
-            _ = self.file.set_len(self.size);
-            return Err(io_error(&self.name, &error));
+        match &mut self.writer {
+            _ if bytes.is_empty() => Ok(()),
+            Some(writer) => writer.append(bytes).and_then(|()| writer.flush()),
+            None => append(&self.name, bytes),
         }
-        self.size += bytes.len() as u64;
-        Ok(())
     }
 }
 
-/// Makes a folder and its parents, unless they are there.
-pub fn create_folders(name: impl AsRef<[u8]>) -> Result<()> {
-    let name = name.as_ref();
-    fs::create_dir_all(local_path(name)?).map_err(|error| folder_error(name, &error))
+impl Drop for GrowingFile {
+    fn drop(&mut self) {
+        // Every addition was flushed, and has had its error reported.
+        _ = self.writer.take().map(Writer::close);
+    }
+}
+
+/// Adds bytes to the end of a file, which is created if it is not there.
+pub fn append(name: impl AsRef<[u8]>, bytes: &[u8]) -> Result<()> {
+    let mut file = open_to_append(name)?;
+    file.append(bytes)?;
+    file.close()
 }
 
 /// Makes the folders that a file of this name needs.
 pub(crate) fn create_folders_for(name: &[u8]) -> Result<()> {
-    let folder = local_path(name)?.parent();
-    folder
-        .map_or(Ok(()), fs::create_dir_all)
-        .map_err(|error| folder_error(name, &error))
+    name::parent(name).map_or(Ok(()), create_folders)
 }
 
 /// Replaces a whole file, and makes the folders that it needs.
@@ -145,18 +105,9 @@ pub fn write(name: impl AsRef<[u8]>, contents: &[u8]) -> Result<()> {
     file.finish()
 }
 
-fn folder_error(name: &[u8], error: &io::Error) -> Error {
-    let name = String::from_utf8_lossy(name);
-    match error.kind() {
-        io::ErrorKind::AlreadyExists => {
-            io_error(name, &io::Error::from_raw_os_error(libc::ENOTDIR))
-        }
-        _ => io_error(name, error),
-    }
-}
-
 #[cfg(test)]
 mod tests {
+    use std::fs;
     use std::os::unix::ffi::OsStrExt;
 
     use super::*;

@@ -1,16 +1,13 @@
 //! Joining checkpoints that were written apart, without copying their elements.
 
-use std::fs;
-
 use millrace_proto::{BundleEntryProto, Message};
 use millrace_tensor::{Result, bail, ensure, error};
 
 use super::Checkpoint;
 use super::bundle::{Bundle, index_name, shard_name};
 use super::write::Index;
-use crate::file::local_path;
 use crate::write::create_folders_for;
-use crate::{File, exists, io_error};
+use crate::{File, delete_file, delete_folder, exists, name, rename};
 
 /// The choices of [`Checkpoint::merge`].
 #[derive(Clone, Copy)]
@@ -45,20 +42,16 @@ impl Checkpoint {
         create_folders_for(&index_file)?;
         let index = index.write(whole, count)?;
         for (id, shard) in (0..).zip(&shards) {
-            fs::rename(
-                local_path(shard)?,
-                local_path(&shard_name(whole, id, count))?,
-            )
-            .map_err(|error| io_error(shard.escape_ascii(), &error))?;
+            rename(shard, shard_name(whole, id, count))?;
         }
         // The old indexes go first, since the new one may have the name of one of them.
         let old_indexes: Vec<_> = parts.iter().map(|part| index_name(part)).collect();
         for old in &old_indexes {
-            _ = fs::remove_file(local_path(old)?);
+            _ = delete_file(old);
         }
         index.finish()?;
         for old in old_indexes.iter().filter(|_| options.remove_folders) {
-            _ = local_path(old)?.parent().map(fs::remove_dir);
+            _ = name::parent(old).map(delete_folder);
         }
         Ok(())
     }
