@@ -186,6 +186,11 @@ impl Graph {
         self.output_type(output)?;
         evaluate(self, output, Effort::Unbounded)
     }
+
+    /// Like [`Graph::constant`] for a value that takes only a few small steps to compute.
+    pub fn small_constant(&self, output: Output) -> Option<Tensor> {
+        small_constant(self, output)
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]

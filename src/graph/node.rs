@@ -56,11 +56,13 @@ pub struct Node {
     annotations: Option<Box<Annotations>>,
 }
 
-/// The parts of a `NodeDef` that are kept only to be exported again.
+/// What few nodes have: the parts of a `NodeDef` that are kept only to be exported again, and
+/// the node that this one extends.
 #[derive(Clone, Debug, Default)]
 struct Annotations {
     debug_info: Option<Bytes>,
     full_type: Option<Bytes>,
+    extends: Option<Arc<Node>>,
 }
 
 impl Node {
@@ -93,6 +95,7 @@ impl Node {
             self.annotations = Some(Box::new(Annotations {
                 debug_info,
                 full_type,
+                extends: None,
             }));
         }
         self.device.clone_from(&definition.device);
@@ -115,6 +118,23 @@ impl Node {
 
     pub(crate) fn set_full_type(&mut self, full_type: Bytes) {
         self.annotations.get_or_insert_default().full_type = Some(full_type);
+    }
+
+    /// The node that this one has replaced without any change to what its outputs mean.
+    pub(crate) fn extends(&self) -> Option<&Arc<Node>> {
+        self.annotations.as_ref()?.extends.as_ref()
+    }
+
+    pub(crate) fn set_extends(&mut self, older: Option<Arc<Node>>) {
+        if older.is_some() || self.annotations.is_some() {
+            self.annotations.get_or_insert_default().extends = older;
+        }
+    }
+
+    /// The nodes that it reads or waits for, once for each edge.
+    pub fn sources(&self) -> impl Iterator<Item = NodeId> {
+        let data = self.inputs.iter().map(|input| input.node);
+        data.chain(self.control_inputs.iter().copied())
     }
 
     /// The node's place in its graph or function body.

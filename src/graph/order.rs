@@ -3,9 +3,23 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
+use crate::Node;
+
 /// Whether an edge between these ops closes a loop, the one kind of cycle that a graph may have.
 pub(crate) fn is_back_edge(from_op: &str, to_op: &str) -> bool {
     matches!(to_op, "Merge" | "RefMerge") && matches!(from_op, "NextIteration" | "RefNextIteration")
+}
+
+/// The indices of the nodes of a function's body, each after its inputs.
+pub(crate) fn body_order(nodes: &[Node]) -> millrace_tensor::Result<Vec<usize>> {
+    let mut edges = Vec::with_capacity(2 * nodes.len());
+    for node in nodes {
+        let forward =
+            (node.sources()).filter(|source| !is_back_edge(nodes[source.index()].op(), node.op()));
+        edges.extend(forward.map(|source| (source.index(), node.id().index())));
+    }
+    topological_order(nodes.len(), edges)
+        .map_err(|index| nodes[index].error("it is in a cycle".to_owned()))
 }
 
 /// Orders `0..count` so that each of the `(from, to)` edges points forward, keeping the given

@@ -19,8 +19,9 @@ impl Snapshot {
     /// Takes in what has been added to `graph`.
     pub fn extend(&mut self, graph: &Graph) {
         let revision = graph.revision().get();
-        if std::mem::replace(&mut self.revision, revision) != revision && self.changed.is_none() {
-            self.changed = self.first_change(graph);
+        if std::mem::replace(&mut self.revision, revision) != revision {
+            self.take_extensions(graph);
+            self.changed = self.changed.take().or_else(|| self.first_change(graph));
         }
         self.nodes
             .extend_from_slice(&graph.nodes()[self.nodes.len()..]);
@@ -45,6 +46,16 @@ impl Snapshot {
             .for_each(|seen| view.put(seen.clone()));
         view.functions = self.functions.clone();
         Cow::Owned(view)
+    }
+
+    /// A node that has only gained outputs, as for a gradient, has not changed.
+    fn take_extensions(&mut self, graph: &Graph) {
+        for (seen, now) in self.nodes.iter_mut().zip(graph.nodes()) {
+            let mut older = std::iter::successors(now.extends(), |node| node.extends());
+            if older.any(|node| Arc::ptr_eq(node, seen)) {
+                *seen = now.clone();
+            }
+        }
     }
 
     fn replaced_nodes(&self, graph: &Graph) -> impl Iterator<Item = &Arc<Node>> {

@@ -1,6 +1,17 @@
 //! The forms of a gradient, and their sum.
 
+use millrace_tensor::DType;
+
 use crate::{Builder, Term, Value};
+
+/// Whether tensors of a type can have gradients: real and complex numbers, lists and variables.
+pub fn is_trainable(dtype: DType) -> bool {
+    use DType::*;
+    matches!(
+        dtype,
+        F16 | BF16 | F32 | F64 | Complex64 | Complex128 | Variant | Resource
+    )
+}
 
 /// The gradient of one tensor. A variable's has the type and shape of its value.
 #[derive(Clone, Copy, Debug)]
@@ -90,7 +101,7 @@ impl<'a> Gradient<Term<'a>> {
             let call = builder.call("ConcatV2").list(terms);
             call.input(builder.int(0)).output()
         };
-        let index_type = millrace_tensor::DType::I64;
+        let index_type = DType::I64;
         Some(Self::Rows {
             values: join(&mut rows.iter().map(|row| row.0)),
             indices: join(&mut rows.iter().map(|row| row.1.cast(index_type))),

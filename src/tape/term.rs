@@ -2,7 +2,7 @@
 
 use std::ops::{Add, Div, Mul, Neg, Sub};
 
-use millrace_tensor::{DType, PartialShape, Tensor};
+use millrace_tensor::{DType, PartialShape, Result, Tensor, error};
 
 use crate::{Builder, Value};
 
@@ -27,6 +27,12 @@ impl<'a> Term<'a> {
     /// The emitter's value, unless the builder has failed.
     pub fn value(self) -> Option<Value> {
         self.value
+    }
+
+    /// The emitter's value, or the builder's failure.
+    pub fn checked(self) -> Result<Value> {
+        self.builder.check()?;
+        (self.value).ok_or_else(|| error!(Internal, "a term has no value"))
     }
 
     /// The type of the elements.
@@ -71,7 +77,10 @@ impl<'a> Term<'a> {
     /// The rank as an int32 scalar.
     pub fn rank(self) -> Self {
         let rank = self.static_shape().rank();
-        rank.map_or_else(|| self.map("Rank"), |rank| self.builder.int(rank as i32))
+        rank.map_or_else(
+            || self.shape().map("Size"),
+            |rank| self.builder.int(rank as i32),
+        )
     }
 
     /// A scalar of the same type.

@@ -164,6 +164,7 @@ pub unsafe extern "C" fn TF_GraphToFunctionWithControlOutputs(
                     text(description, "description")?
                 }
                 .to_owned(),
+                infer_arguments: false,
             }
         };
         Ok(TF_Function::new(Arc::new(

@@ -33,6 +33,9 @@ pub struct FunctionSpec {
     pub control_output_names: Option<Vec<String>>,
     /// Text for people, kept in the signature.
     pub description: String,
+    /// Whether an argument is described by its tensor's inferred shape, and not by the attributes
+    /// of the node that makes it.
+    pub infer_arguments: bool,
 }
 
 impl Graph {
@@ -59,6 +62,8 @@ struct Extraction<'a> {
     taken: FxHashSet<String>,
     /// The argument that stands for each input tensor.
     arguments: BTreeMap<Output, String>,
+    /// For each name that was wanted twice, the first number that may be free.
+    next_numbers: FxHashMap<String, usize>,
     /// The name of each node of the body.
     body: FxHashMap<NodeId, String>,
 }
@@ -74,6 +79,7 @@ impl<'a> Extraction<'a> {
             definition: FunctionDef::default(),
             taken: FxHashSet::default(),
             arguments: BTreeMap::new(),
+            next_numbers: FxHashMap::default(),
             body: FxHashMap::default(),
         };
         // The caller's names come first, so that the derived ones keep clear of them.
@@ -83,7 +89,8 @@ impl<'a> Extraction<'a> {
                 .within(|| format!("output {i}"))?;
         }
         for (i, &input) in spec.inputs.iter().enumerate() {
-            this.declare_input(input).within(|| format!("input {i}"))?;
+            this.declare_input(input, spec.infer_arguments)
+                .within(|| format!("input {i}"))?;
         }
         let body = spec
             .body
@@ -124,7 +131,9 @@ impl<'a> Extraction<'a> {
     fn unique_name(&mut self, wanted: &str) -> String {
         let is_taken = |name: &str| self.taken.contains(name);
         let name = if is_taken(wanted) {
-            numbered_name(wanted, 0, is_taken)
+            let next = self.next_numbers.entry(wanted.to_owned()).or_default();
+            *next += 1;
+            numbered_name(wanted, *next - 1, is_taken)
         } else {
             wanted.to_owned()
         };
@@ -165,7 +174,7 @@ impl<'a> Extraction<'a> {
         Ok(())
     }
 
-    fn declare_input(&mut self, input: Output) -> Result<()> {
+    fn declare_input(&mut self, input: Output, infer: bool) -> Result<()> {
         let (node, dtype) = self.boundary_tensor(input)?;
         let name = self.unique_name(&argument_name(node.name()));
         let is_new = self.arguments.insert(input, name.clone()).is_none();
@@ -181,7 +190,10 @@ impl<'a> Extraction<'a> {
             .iter()
             .filter(|(name, _)| name.starts_with('_'));
         let mut hints: Attrs = hints.map(|(name, value)| (name, value.clone())).collect();
-        if let ("Placeholder", Ok(shape)) = (node.op(), node.attrs().shape("shape")) {
+        if infer {
+            let shape = self.graph.shape(input).clone();
+            hints = Attrs::default().with("_output_shapes", vec![shape]);
+        } else if let ("Placeholder", Ok(shape)) = (node.op(), node.attrs().shape("shape")) {
             hints = hints.with("_output_shapes", vec![shape]);
         }
         let attr = hints.encode()?;

@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 use crate::attr::AttrDecoder;
 use crate::names::parse_index;
 use crate::node::in_node;
-use crate::order::{is_back_edge, topological_order};
+use crate::order::body_order;
 use crate::{Attrs, Function, FunctionLibrary, Node, NodeId, OpRegistry, OpSignature, Output};
 
 /// A function with values for its attributes. It has been checked like a graph: inputs exist and
@@ -240,19 +240,8 @@ impl<'a> Builder<'a> {
 }
 
 fn check_edges(nodes: &[Node]) -> Result<()> {
-    let mut edges = Vec::with_capacity(2 * nodes.len());
     for node in nodes {
         node.check_inputs(|id| &nodes[id.index()])?;
-        let sources = node
-            .inputs()
-            .iter()
-            .map(|input| &input.node)
-            .chain(node.control_inputs());
-        let forward = sources.filter(|source| !is_back_edge(nodes[source.index()].op(), node.op()));
-        edges.extend(forward.map(|source| (source.index(), node.id().index())));
     }
-    match topological_order(nodes.len(), edges) {
-        Ok(_) => Ok(()),
-        Err(index) => Err(nodes[index].error("it is in a cycle".to_owned())),
-    }
+    body_order(nodes).map(drop)
 }

@@ -83,6 +83,13 @@ impl FunctionLibrary {
         self.0.gradients.get(function).map(String::as_str)
     }
 
+    /// The name of the function that was saved for nodes with this `_gradient_op_type`.
+    pub fn registered_gradient(&self, op_type: &str) -> Option<&str> {
+        let mut all = self.0.registered_gradients.iter();
+        let found = all.find(|each| each.registered_op_type == op_type)?;
+        Some(&found.gradient_func)
+    }
+
     /// Names the gradient of `function`, which must not have another.
     pub fn set_gradient(&mut self, function: &str, gradient: &str) -> Result<()> {
         let known = self.gradient(function).unwrap_or(gradient);

@@ -1,6 +1,8 @@
 //! A dataflow graph.
 
+mod from_function;
 mod mutate;
+mod undo;
 mod while_loop;
 
 use std::sync::Arc;
@@ -59,6 +61,8 @@ pub struct Graph {
     pub(crate) functions: FunctionLibrary,
     pub(crate) versions: VersionDef,
     revision: Revision,
+    /// The node of each call of [`Graph::extend_node`].
+    extended: Vec<NodeId>,
 }
 
 impl Graph {
@@ -75,6 +79,7 @@ impl Graph {
                 ..VersionDef::default()
             },
             revision: Revision::default(),
+            extended: Vec::new(),
         }
     }
 

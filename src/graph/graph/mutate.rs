@@ -145,6 +145,49 @@ impl Graph {
         Ok(())
     }
 
+    /// Puts in a node's place one that does the same and has further outputs, and that may read
+    /// further `inputs`. The caller answers for that, and so sessions take the new node up.
+    pub fn extend_node(
+        &mut self,
+        id: NodeId,
+        op: &str,
+        attrs: &Attrs,
+        inputs: &[Output],
+    ) -> Result<()> {
+        let old = self.checked_node(id)?.clone();
+        let signature = self.functions.signature(op, &self.ops)?;
+        let mut attrs = signature.complete_attrs(attrs)?;
+        let count = signature.output_types(&attrs)?.dtypes().len();
+        let shapes: Vec<_> = (0..count)
+            .map(|index| self.shape(id.output(index)).clone())
+            .collect();
+        if attrs.get("_output_shapes").is_some() {
+            attrs = attrs.with("_output_shapes", shapes.clone());
+        }
+        let mut node = Node::new(id, old.name().clone(), signature, attrs)?;
+        ensure!(
+            node.output_types().starts_with(old.output_types()),
+            "an extension of '{}' would change its outputs",
+            old.name()
+        );
+        node.inputs = old.inputs().iter().chain(inputs).copied().collect();
+        node.control_inputs.clone_from(&old.control_inputs);
+        node.device.clone_from(&old.device);
+        node.check_inputs(|id| self.node(id))?;
+        node.set_extends(Some(old.clone()));
+
+        // The old edges stay, and finding them among a source's consumers would take time.
+        for (input, source) in (old.inputs().len()..).zip(inputs) {
+            let consumers = &mut self.derived[source.node.index()].consumers;
+            consumers.push((source.index, Consumer { node: id, input }));
+        }
+        self.nodes[id.index()] = Arc::new(node);
+        self.derived[id.index()].shapes = shapes;
+        self.extended.push(id);
+        self.revision.advance();
+        Ok(())
+    }
+
     /// Takes a function out of the library.
     pub fn remove_function(&mut self, name: &str) -> Result<()> {
         self.functions.remove(name)?;
@@ -160,6 +203,7 @@ impl Graph {
 
     fn replace(&mut self, mut node: Node) -> Result<()> {
         node.dedup_control_inputs();
+        node.set_extends(None);
         // A loop gains a variable in two steps: first its type, then its input.
         if is_while(&node) && node.inputs().len() < node.input_types().len() {
             node.check_input_types(|id| self.node(id))?;

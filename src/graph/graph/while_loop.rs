@@ -29,12 +29,7 @@ impl Graph {
         condition: LoopPart<'_>,
         body: LoopPart<'_>,
     ) -> Result<Vec<Output>> {
-        let (first, functions) = (self.nodes.len(), self.functions.clone());
-        self.build_loop(name, initial, condition, body)
-            .inspect_err(|_| {
-                self.remove_from(first);
-                self.functions = functions;
-            })
+        self.all_or_nothing(|graph| graph.build_loop(name, initial, condition, body))
     }
 
     fn build_loop(
@@ -129,15 +124,5 @@ impl Graph {
         let mut definition = part.graph.to_graph_def()?;
         (definition.node).retain(|node| !options.control_map.contains_key(&node.name));
         Ok(self.import_graph_def(&definition, &options)?.outputs)
-    }
-
-    /// Removes the newest nodes, which no older one reads.
-    fn remove_from(&mut self, first: usize) {
-        for index in first..self.nodes.len() {
-            self.unlink(NodeId(index));
-            self.by_name.remove(self.nodes[index].name());
-        }
-        self.nodes.truncate(first);
-        self.derived.truncate(first);
     }
 }

@@ -104,7 +104,7 @@ fn merge_versions(a: &VersionDef, b: &VersionDef) -> VersionDef {
 }
 
 /// Adds the shapes that the graph's writer knew to those that were inferred.
-fn apply_recorded_shapes(graph: &mut Graph, id: NodeId) -> Result<()> {
+pub(crate) fn apply_recorded_shapes(graph: &mut Graph, id: NodeId) -> Result<()> {
     let node = graph.node(id).clone();
     let Ok(shapes) = node.attrs().shapes("_output_shapes") else {
         return Ok(());

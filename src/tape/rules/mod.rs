@@ -6,9 +6,16 @@ mod linalg;
 mod math;
 mod nn;
 
+use millrace_graph::{Attrs, FunctionLibrary};
+use millrace_tensor::{Result, error};
 use once_cell::sync::Lazy;
 
-use crate::Rules;
+use crate::{Rule, Rules};
+
+/// The rule for an op with these attributes, or the error that names it.
+pub fn rule_for(op: &str, _attrs: &Attrs, _functions: &FunctionLibrary) -> Result<&'static Rule> {
+    (rules().get(op)).ok_or_else(|| error!(NotFound, "No gradient defined for op: {op}"))
+}
 
 /// The rules of the built-in ops.
 pub fn rules() -> &'static Rules {
