@@ -106,6 +106,11 @@ impl<'a> Backward<'a> {
         (self.given(i)).map_or_else(|| self.output(i).zeros_like(), Gradient::dense)
     }
 
+    /// The gradient of every output, as [`Backward::grad`] gives it.
+    pub fn grads(&self) -> impl Iterator<Item = Term<'a>> {
+        (0..self.output_count()).map(|i| self.grad(i))
+    }
+
     /// Whether anyone needs the gradient of input `i`.
     pub fn wants(&self, i: usize) -> bool {
         self.wanted.get(i) == Some(&true)
@@ -116,6 +121,11 @@ impl<'a> Backward<'a> {
         if self.wants(i) {
             self.set(i, formula().into());
         }
+    }
+
+    /// Sets the gradients of the inputs from `first` on, for a formula that makes them together.
+    pub fn give_all(&self, first: usize, gradients: impl IntoIterator<Item = Term<'a>>) {
+        ((first..).zip(gradients)).for_each(|(i, gradient)| self.give(i, || gradient));
     }
 
     /// Like [`Backward::give`] for an input that was broadcast to the shape of the formula.

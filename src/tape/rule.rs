@@ -1,5 +1,6 @@
 //! Gradient rules and their table.
 
+use millrace_graph::Attrs;
 use millrace_tensor::Result;
 use rustc_hash::FxHashMap;
 
@@ -15,6 +16,10 @@ pub enum Kept {
     Input(usize),
     /// The last input, which follows a list.
     LastInput,
+    /// One input, if this attribute is true.
+    InputIf(usize, &'static str),
+    /// The first of two lists of inputs that are equally long.
+    FirstHalf,
     /// Every input.
     Inputs,
     /// One output.
@@ -36,12 +41,15 @@ impl Rule {
         self.formula.is_some()
     }
 
-    /// Whether it reads the elements of input `i`, of `count`.
-    pub fn reads_input(&self, i: usize, count: usize) -> bool {
-        self.kept.iter().any(|&kept| {
-            kept == Kept::Inputs
-                || kept == Kept::Input(i)
-                || (kept == Kept::LastInput && i + 1 == count)
+    /// Whether it reads the elements of input `i`, of `count`, of an op with these attributes.
+    pub fn reads_input(&self, i: usize, count: usize, attrs: &Attrs) -> bool {
+        self.kept.iter().any(|&kept| match kept {
+            Kept::Input(input) => i == input,
+            Kept::LastInput => i + 1 == count,
+            Kept::InputIf(input, attr) => i == input && attrs.bool(attr).unwrap_or(false),
+            Kept::FirstHalf => i < count / 2,
+            Kept::Inputs => true,
+            Kept::Output(_) | Kept::Outputs => false,
         })
     }
 

@@ -93,15 +93,21 @@ impl<'a> Term<'a> {
         self.shape().with("Fill", self.number(value))
     }
 
+    /// The type of its gradient, which for a variable is that of the value.
+    pub fn gradient_type(self) -> DType {
+        let (DType::Resource, Some(handle)) = (self.dtype(), self.value) else {
+            return self.dtype();
+        };
+        let contents = self.builder.emitter().contents(handle);
+        (contents.first().and_then(|held| held.dtype)).unwrap_or(DType::F32)
+    }
+
     /// The zero gradient of a tensor, a list or a variable.
     pub fn zeros_like(self) -> Self {
         match self.dtype() {
             DType::Variant => self.map("ZerosLike"),
             DType::Resource => {
-                let emitter = self.builder.emitter();
-                let contents = self.value.map(|value| emitter.contents(value));
-                let dtype = contents.and_then(|contents| contents.first()?.dtype);
-                let zero = self.builder.number(0.0, dtype.unwrap_or(DType::F32));
+                let zero = self.builder.number(0.0, self.gradient_type());
                 self.map("VariableShape").with("Fill", zero)
             }
             _ => self.filled(0.0),

@@ -51,18 +51,23 @@ pub(super) struct Step {
 impl Step {
     /// Keeps the elements of only those tensors that `method` reads.
     pub(super) fn new(method: Method, inputs: &[SharedHandle], outputs: &[SharedHandle]) -> Self {
-        let reads = |by_rule: &dyn Fn(&Rule) -> bool| match &method {
-            Method::Rule(rule, _) => by_rule(rule),
+        let reads = |by_rule: &dyn Fn(&Rule, &Attrs) -> bool| match &method {
+            Method::Rule(rule, kernel) => by_rule(rule, &kernel.attrs),
             Method::Custom(..) => true,
             Method::Source | Method::Missing(_) => false,
         };
         let count = inputs.len();
         Self {
             inputs: (inputs.iter().enumerate())
-                .map(|(i, input)| Saved::new(input, reads(&|rule| rule.reads_input(i, count))))
+                .map(|(i, input)| {
+                    Saved::new(
+                        input,
+                        reads(&|rule, attrs| rule.reads_input(i, count, attrs)),
+                    )
+                })
                 .collect(),
             outputs: (outputs.iter().enumerate())
-                .map(|(i, output)| Saved::new(output, reads(&|rule| rule.reads_output(i))))
+                .map(|(i, output)| Saved::new(output, reads(&|rule, _| rule.reads_output(i))))
                 .collect(),
             method,
         }

@@ -1,10 +1,14 @@
 //! The rule of every built-in op, a file for each family.
 
 mod array;
+mod containers;
 mod flow;
+mod image;
 mod linalg;
+mod marks;
 mod math;
 mod nn;
+mod sizes;
 
 use millrace_graph::{Attrs, FunctionLibrary};
 use millrace_tensor::{Result, error};
@@ -22,8 +26,11 @@ pub fn rules() -> &'static Rules {
     static RULES: Lazy<Rules> = Lazy::new(|| {
         let mut rules = Rules::default();
         array::register(&mut rules);
+        containers::register(&mut rules);
         flow::register(&mut rules);
+        image::register(&mut rules);
         linalg::register(&mut rules);
+        marks::register(&mut rules);
         math::register(&mut rules);
         nn::register(&mut rules);
         rules

@@ -1,11 +1,21 @@
 //! The layers of neural networks.
 
-use crate::Kept::Output;
+mod activations;
+mod convolutions;
+mod losses;
+mod normalization;
+mod pools;
+mod recurrent;
+mod selection;
+
 use crate::Rules;
 
 pub(super) fn register(rules: &mut Rules) {
-    rules.add("Relu", &[Output(0)], |op| {
-        op.give(0, || op.grad(0).with("ReluGrad", op.output(0)));
-        Ok(())
-    });
+    activations::register(rules);
+    convolutions::register(rules);
+    losses::register(rules);
+    normalization::register(rules);
+    pools::register(rules);
+    recurrent::register(rules);
+    selection::register(rules);
 }
