@@ -5,7 +5,7 @@ use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::io;
 
 use millrace_files::io_error;
-use millrace_tensor::{Code, Error};
+use millrace_tensor::{Code, Error, Result};
 
 use crate::boundary::{c_str, delete, guard, to_c_string};
 
@@ -84,6 +84,21 @@ impl TSL_Status {
             Some(error) => self.set(error.code(), to_c_string(error.message())),
             None if self.code != Code::Ok => *self = Self::default(),
             None => {}
+        }
+    }
+
+    /// Calls back into C with a fresh status, and fails as that status says.
+    pub fn lend<T>(callback: impl FnOnce(*mut Self) -> T) -> Result<T> {
+        let mut status = Self::default();
+        let answer = callback(&raw mut status);
+        status.to_result().map(|()| answer)
+    }
+
+    /// The outcome, without its payloads.
+    pub fn to_result(&self) -> Result<()> {
+        match self.code {
+            Code::Ok => Ok(()),
+            code => Err(Error::new(code, self.message().to_string_lossy())),
         }
     }
 
