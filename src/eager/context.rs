@@ -54,7 +54,9 @@ impl Context {
         let runtime = RuntimeOptions::from_environment(config.intra_op_parallelism_threads);
         Ok(Self {
             kernel_names: registry.kernel_names().collect(),
-            engine: Arc::new(Engine::new(Runtime::new(registry, runtime))),
+            engine: Arc::new(Engine::new(
+                Runtime::new(registry, runtime).with_config(config),
+            )),
             devices: Device::configured(config)?.into(),
             places_softly: config.allow_soft_placement.into(),
             logs_placement: config.log_device_placement.into(),

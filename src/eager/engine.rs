@@ -2,7 +2,7 @@
 
 use std::ops::Deref;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use millrace_exec::{
     Cancellation, Device, Lanes, PreparedOp, Rendezvous, RunControl, Runtime, Workspace,
@@ -60,6 +60,8 @@ pub(crate) struct Engine {
     pub(crate) runtime: Runtime,
     pub(crate) tracer: Tracer,
     always_plan: AtomicBool,
+    /// The revision of the registry that the cached kernels were chosen from.
+    revision: AtomicU64,
     cache: SharedCache,
     lanes: Lanes<Lane>,
     /// Where `Send` and `Recv` ops meet.
@@ -69,6 +71,7 @@ pub(crate) struct Engine {
 impl Engine {
     pub(crate) fn new(runtime: Runtime) -> Self {
         Self {
+            revision: runtime.registry().revision().into(),
             runtime,
             tracer: Tracer::default(),
             always_plan: AtomicBool::new(false),
@@ -108,6 +111,11 @@ impl Engine {
         op: &Op,
         work: impl FnOnce(&Arc<Kernel>, &mut Scratch) -> Result<R>,
     ) -> Result<R> {
+        let revision = self.runtime.registry().revision();
+        if self.revision.load(Ordering::Acquire) != revision {
+            self.keep_kernels(|_| false);
+            self.revision.store(revision, Ordering::Release);
+        }
         self.lanes.with(
             |Lane {
                  key,
@@ -159,7 +167,7 @@ impl Engine {
         }
         collect_spares(&mut scratch.workspace);
         scratch.results.clear();
-        if call.kernel.is_planned() || inputs.is_empty() || self.tracer.is_on() {
+        if !call.kernel.is_plain() || inputs.is_empty() || self.tracer.is_on() {
             self.run_with_care(call, &inputs, scratch)?;
         } else {
             let (workspace, results) = (&mut scratch.workspace, &mut scratch.results);
@@ -175,7 +183,7 @@ impl Engine {
         Ok(())
     }
 
-    /// Runs what may wait, be cancelled, be traced, or return a constant.
+    /// Runs what may wait, be cancelled, be traced, or return a constant, and plugins' kernels.
     fn run_with_care(
         &self,
         call: &Call<'_>,
@@ -186,7 +194,7 @@ impl Engine {
         if let Some(cancellation) = call.cancellation {
             control.set_cancellation(cancellation.clone());
         }
-        if kernel.is_planned() && kernel.callee().is_none() {
+        if !kernel.is_plain() && kernel.callee().is_none() {
             control.set_rendezvous(self.rendezvous.clone());
         }
         self.tracer.begin(&mut control);

@@ -65,6 +65,8 @@ struct Cache {
 /// Something that can be run: a part of a graph, or a function.
 pub struct Callable {
     id: u64,
+    /// The registry's, from before the source was lowered.
+    revision: u64,
     source: Program,
     cache: Mutex<Option<Cache>>,
 }
@@ -81,7 +83,7 @@ impl Callable {
     ) -> Result<Self> {
         runtime.use_library(graph.functions());
         let mut lowering = Lowering::new(runtime.registry(), graph.functions());
-        Self::new(runtime, lowering.graph(graph, feeds, fetches, targets)?)
+        Self::new(runtime, || lowering.graph(graph, feeds, fetches, targets))
     }
 
     pub(crate) fn from_function(
@@ -89,14 +91,15 @@ impl Callable {
         library: &FunctionLibrary,
         function: &FunctionRef,
     ) -> Result<Self> {
-        Self::new(
-            runtime,
-            Lowering::new(runtime.registry(), library).function(function)?,
-        )
+        Self::new(runtime, || {
+            Lowering::new(runtime.registry(), library).function(function)
+        })
     }
 
-    pub(crate) fn new(runtime: &Runtime, mut source: Program) -> Result<Self> {
+    pub(crate) fn new(runtime: &Runtime, lower: impl FnOnce() -> Result<Program>) -> Result<Self> {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+        let revision = runtime.registry().revision();
+        let mut source = lower()?;
         if runtime.optimizes() && source.is_dataflow() {
             source = structured(runtime.registry(), &source).unwrap_or(source);
         }
@@ -107,9 +110,16 @@ impl Callable {
         }
         Ok(Self {
             id: NEXT_ID.fetch_add(1, Relaxed),
+            revision,
             source,
             cache: Mutex::new(None),
         })
+    }
+
+    /// Whether no kernel has been registered since it was made. If one has, make it again.
+    #[inline]
+    pub fn is_current(&self, runtime: &Runtime) -> bool {
+        self.revision == runtime.registry().revision()
     }
 
     /// Runs on the calling thread, and appends to `results`, which may share buffers with

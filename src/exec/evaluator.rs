@@ -10,24 +10,31 @@ use crate::{
     Context, Fact, Node, Program, Registry, RunControl, Runtime, RuntimeOptions, Workspace,
 };
 
-pub(crate) struct Evaluator(Runtime);
+const OPTIONS: RuntimeOptions = RuntimeOptions {
+    threads: 1,
+    optimize: false,
+};
+
+pub(crate) struct Evaluator(Arc<Registry>, Runtime);
 
 impl Evaluator {
     pub(crate) fn new(kernels: Registry) -> Self {
-        Self(Runtime::new(
-            Arc::new(kernels),
-            RuntimeOptions {
-                threads: 1,
-                optimize: false,
-            },
-        ))
+        let kernels = Arc::new(kernels);
+        Self(kernels.clone(), Runtime::new(kernels, OPTIONS))
     }
 }
 
 impl ConstantEvaluator for Evaluator {
     fn evaluate(&self, source: &graph::Node, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
         let (name, attrs) = (source.name().clone(), source.attrs().clone());
-        let mut node = Node::named(self.0.registry(), name, source.signature().clone(), attrs);
+        let mut node = Node::written(&self.0, name, source.signature().clone(), attrs);
+        if node.is_plugin() && node.flow().is_some() {
+            // It may wait, so its value stays unknown.
+            return Ok(Vec::new());
+        }
+        // A plugin's kernel lives as long as its runtime, and ours is never dropped.
+        let own = (node.is_plugin()).then(|| Runtime::new(self.0.clone(), OPTIONS));
+        let runtime = own.as_ref().unwrap_or(&self.1);
         let mut program = Program::default();
         node.inputs.extend(
             inputs
@@ -41,7 +48,7 @@ impl ConstantEvaluator for Evaluator {
                 .map(|&t| Fact::new(t, PartialShape::unknown())),
         );
         evaluate(
-            &Context::new(&self.0, &RunControl::default(), &Workspace::default()),
+            &Context::new(runtime, &RunControl::default(), &Workspace::default()),
             &program,
             &node,
         )

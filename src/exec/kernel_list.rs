@@ -1,14 +1,17 @@
 //! Which ops have kernels, and for which types.
 
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
 use millrace_graph::{AttrKind, AttrValue, Attrs};
 use millrace_proto::attr_value::{ListValue, Value};
 use millrace_proto::{KernelDef, kernel_def};
 use millrace_tensor::{DType, Result, bail};
 
-use crate::Registry;
+use crate::{PluginKernel, Registry};
 
 /// The one kind of device that kernels run on.
-const DEVICE_TYPE: &str = "CPU";
+pub(crate) const DEVICE_TYPE: &str = "CPU";
 
 impl Registry {
     /// Each type attribute of `op` that cannot have every type, with those that both its signature
@@ -35,8 +38,21 @@ impl Registry {
         Some(limited.collect())
     }
 
-    /// The kernel of `op` as TensorFlow describes one.
-    pub fn kernel_def(&self, op: &str) -> Option<KernelDef> {
+    /// The kernels of `op` as TensorFlow describes them, the built-in one first.
+    pub fn kernel_defs(&self, op: &str) -> Vec<KernelDef> {
+        let by_op = self.plugins.by_op.read_recursive();
+        let plugged = (by_op.get(op).into_iter().flatten()).map(|k| k.definition.clone());
+        self.built_in_def(op).into_iter().chain(plugged).collect()
+    }
+
+    /// Every kernel, in the order of the ops' names.
+    pub fn all_kernel_defs(&self) -> Vec<KernelDef> {
+        let mut ops: BTreeSet<String> = self.kernel_names().map(String::from).collect();
+        ops.extend(self.plugins.by_op.read_recursive().keys().cloned());
+        ops.iter().flat_map(|op| self.kernel_defs(op)).collect()
+    }
+
+    fn built_in_def(&self, op: &str) -> Option<KernelDef> {
         let constraint = |(name, types): (String, Vec<DType>)| {
             let r#type = types.into_iter().map(DType::number).collect();
             let value = Some(Value::List(ListValue {
@@ -58,6 +74,12 @@ impl Registry {
 
     /// Fails with `NotFound` unless `op` has a kernel for this kind of device and the types in `attrs`.
     pub fn check_kernel(&self, op: &str, device_type: &str, attrs: &Attrs) -> Result<()> {
+        let serves = |kernel: &Arc<PluginKernel>| {
+            kernel.definition.device_type == device_type && kernel.takes(attrs)
+        };
+        if (self.plugins.by_op.read_recursive().get(op)).is_some_and(|all| all.iter().any(serves)) {
+            return Ok(());
+        }
         let Some(limits) = self.kernel_types(op).filter(|_| device_type == DEVICE_TYPE) else {
             bail!(
                 NotFound,

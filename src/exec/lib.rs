@@ -15,6 +15,7 @@ mod lanes;
 pub mod log;
 mod passes;
 mod plan;
+mod plugin;
 mod prepared_op;
 mod profile;
 mod program;
@@ -25,13 +26,18 @@ mod trace;
 
 pub use callable::Callable;
 pub use device::{Device, DeviceSpec, LOCAL_TASK};
-pub use kernel::{Context, Inputs, Kernel, Operation, Outputs, Scratch, Setup, Workspace, kernel};
+pub use kernel::{
+    Context, Inputs, Iteration, Kernel, Operation, Outputs, Scratch, Setup, Workspace, kernel,
+};
 pub use lanes::Lanes;
 pub use passes::{Editor, Rewrite, Rule, Sweep};
 pub use plan::Plan;
+pub use plugin::{Additions, Origin, PluginKernel, PreparePlugin};
 pub use prepared_op::PreparedOp;
 pub use profile::{Profile, StepRecord};
 pub use program::{Fact, Node, NodeId, Program, Value};
 pub use registry::{Flow, OpEntry, Prepare, Registry};
 pub use runtime::{RunControl, Runtime, RuntimeOptions};
-pub use state::{Cancellation, Constant, Handle, Packed, Rendezvous, Resources, Variable};
+pub use state::{
+    Cancellation, Constant, Handle, HeldVariable, Packed, Parcel, Rendezvous, Resources, Variable,
+};

@@ -22,6 +22,7 @@ pub struct PreparedOp {
     output_types: Vec<DType>,
     callee: Option<FunctionRef>,
     is_stateful: bool,
+    is_plain: bool,
     method: Method,
 }
 
@@ -39,12 +40,14 @@ impl PreparedOp {
         let output_types = checked_types(signature, attrs, input_types)?;
         let library = runtime.library();
         let callee = callee(runtime, &library, &name, attrs)?;
+        let mut is_plugin = false;
         let method = match &callee {
             Some(callee) => Method::Planned(Callable::from_function(runtime, &library, callee)?),
             None => {
                 let (registry, attrs) = (runtime.registry(), attrs.clone());
-                let mut node = Node::named(registry, name.clone(), signature.clone(), attrs);
+                let mut node = Node::written(registry, name.clone(), signature.clone(), attrs);
                 node.outputs = output_types.iter().copied().map(unknown).collect();
+                is_plugin = node.is_plugin();
                 check_attrs(&node, input_types)?;
                 method(runtime, &library, node, input_types, always_plan)?
             }
@@ -54,6 +57,7 @@ impl PreparedOp {
             output_types,
             callee,
             is_stateful: signature.is_stateful,
+            is_plain: !is_plugin && matches!(method, Method::Direct(_)),
             method,
         })
     }
@@ -79,6 +83,12 @@ impl PreparedOp {
     #[inline]
     pub fn is_planned(&self) -> bool {
         matches!(self.method, Method::Planned(_))
+    }
+
+    /// Whether it is a single built-in kernel, which needs nothing of its run's control.
+    #[inline]
+    pub fn is_plain(&self) -> bool {
+        self.is_plain
     }
 
     /// Whether preparing it again might lose something, such as its place in a random sequence.
@@ -168,7 +178,10 @@ fn callee(
         let (name, attrs) = (name.clone(), attrs.clone());
         return Ok(Some(FunctionRef { name, attrs }));
     }
-    let attr = runtime.registry().definition(name).and_then(|op| op.callee);
+    let attr = runtime
+        .registry()
+        .choose(name, attrs)
+        .and_then(|op| op.callee);
     attr.map(|attr| attrs.function(attr).cloned()).transpose()
 }
 
@@ -195,17 +208,11 @@ impl InputFacts for OnlyTypes<'_> {
 /// Finds the kernel, and applies the shape rule: in a graph that has seen the attributes before
 /// any kernel does, so kernels rely on it.
 fn check_attrs(node: &Node, input_types: &[DType]) -> Result<()> {
-    let (op, attrs) = (node.op(), node.attrs());
-    let Some(definition) = node.definition().filter(|op| op.prepare.is_some()) else {
-        bail!(NotFound, "No OpKernel was registered to support Op '{op}'");
-    };
-    if let Some((attr, dtype)) = definition.refused_type(attrs) {
-        bail!(
-            NotFound,
-            "No OpKernel was registered to support Op '{op}' with {attr}={dtype}"
-        );
+    if let Some(op) = node.missing_kernel() {
+        bail!(NotFound, "No OpKernel was registered to support {op}");
     }
-    if let Some(rule) = definition.shape {
+    if let Some(rule) = node.definition().and_then(|op| op.shape) {
+        let attrs = node.attrs();
         let inputs = OnlyTypes(input_types, PartialShape::unknown());
         rule(&ShapeContext::new(attrs, &inputs, node.outputs().len())).within(|| node.label())?;
     }
@@ -247,5 +254,5 @@ fn method(
     let id = program.insert(node);
     program.order.push(id);
     program.set_results((0..count).map(|index| id.output(index)).collect());
-    Callable::new(runtime, program).map(Method::Planned)
+    Callable::new(runtime, || Ok(program)).map(Method::Planned)
 }

@@ -7,7 +7,8 @@ use millrace_tensor::{DType, Result};
 use rustc_hash::FxHashMap;
 
 use crate::evaluator::Evaluator;
-use crate::{Kernel, Rewrite, Rule, Setup};
+use crate::plugin::PluginKernels;
+use crate::{Kernel, Origin, PluginKernel, Rewrite, Rule, Setup};
 
 /// The first phase of an op: checks the attributes, packs or chooses, and returns the kernel.
 pub type Prepare = fn(&mut Setup<'_>) -> Result<Box<dyn Kernel>>;
@@ -44,6 +45,10 @@ pub(crate) struct Definition {
     pub(crate) spares_variables: bool,
     pub(crate) reads_files: bool,
     pub(crate) constraints: Vec<(&'static str, &'static [DType])>,
+    /// The plugin's kernel that was chosen for one node, in a definition of that node's own.
+    pub(crate) plugin: Option<(Arc<PluginKernel>, Origin)>,
+    /// Why no plugin's kernel was chosen for the node, as words that follow the op's name.
+    pub(crate) refusal: Option<String>,
 }
 
 impl Definition {
@@ -52,8 +57,17 @@ impl Definition {
         self.prepare.filter(|_| self.refused_type(attrs).is_none())
     }
 
+    /// If there is no kernel for these attributes, the words that follow the op's name to say why.
+    pub(crate) fn why_no_kernel(&self, attrs: &Attrs) -> Option<String> {
+        if let Some((attr, dtype)) = self.refused_type(attrs) {
+            return Some(format!(" with {attr}={dtype}"));
+        }
+        (self.prepare.is_none() && self.plugin.is_none())
+            .then(|| self.refusal.clone().unwrap_or_default())
+    }
+
     /// The first type attribute whose value the kernel does not take.
-    pub(crate) fn refused_type(&self, attrs: &Attrs) -> Option<(&'static str, DType)> {
+    fn refused_type(&self, attrs: &Attrs) -> Option<(&'static str, DType)> {
         self.constraints.iter().find_map(|&(attr, allowed)| {
             let dtype = attrs.dtype(attr).ok()?;
             (!allowed.contains(&dtype)).then_some((attr, dtype))
@@ -68,6 +82,7 @@ pub struct Registry {
     ops: OnceLock<Arc<OpRegistry>>,
     definitions: FxHashMap<&'static str, Arc<Definition>>,
     rewrites: Vec<Rewrite>,
+    pub(crate) plugins: Arc<PluginKernels>,
 }
 
 impl Registry {
@@ -95,6 +110,7 @@ impl Registry {
             }
             let kernels = Self {
                 definitions: self.definitions.clone(),
+                plugins: self.plugins.clone(),
                 ..Self::default()
             };
             ops.set_constant_evaluator(Box::new(Evaluator::new(kernels)));
@@ -102,7 +118,7 @@ impl Registry {
         })
     }
 
-    /// The names of the ops that have a kernel, in no order.
+    /// The names of the ops that have a built-in kernel, in no order.
     pub fn kernel_names(&self) -> impl Iterator<Item = &'static str> {
         self.definitions
             .iter()
@@ -111,6 +127,11 @@ impl Registry {
 
     pub(crate) fn definition(&self, op: &str) -> Option<&Arc<Definition>> {
         self.definitions.get(op)
+    }
+
+    /// The definition for a node of `op` with these attributes, which may be a plugin's.
+    pub(crate) fn choose(&self, op: &str, attrs: &Attrs) -> Option<Arc<Definition>> {
+        (self.plugin_definition(op, attrs).map(Arc::new)).or_else(|| self.definition(op).cloned())
     }
 
     pub(crate) fn rewrites(&self) -> &[Rewrite] {

@@ -4,11 +4,13 @@ use std::cell::OnceCell;
 use std::env;
 use std::num::NonZero;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering};
 use std::task::Waker;
 use std::time::{Duration, Instant};
 
 use millrace_compute::ThreadPool;
 use millrace_graph::{FunctionLibrary, FunctionRef};
+use millrace_proto::ConfigProto;
 use millrace_tensor::{Result, bail};
 use parking_lot::RwLock;
 use rustc_hash::FxHashMap;
@@ -41,6 +43,7 @@ impl RuntimeOptions {
 /// Kernels, threads, resources and functions.
 pub struct Runtime {
     registry: Arc<Registry>,
+    config: ConfigProto,
     optimize: bool,
     pool: ThreadPool,
     resources: Resources,
@@ -55,6 +58,7 @@ impl Runtime {
     pub fn new(registry: Arc<Registry>, options: RuntimeOptions) -> Self {
         Self {
             registry,
+            config: ConfigProto::default(),
             optimize: options.optimize,
             pool: ThreadPool::new(options.threads),
             resources: Resources::default(),
@@ -64,7 +68,19 @@ impl Runtime {
         }
     }
 
+    /// The same, with the settings that it shows to kernels that ask.
+    #[must_use]
+    pub fn with_config(self, config: &ConfigProto) -> Self {
+        let config = config.clone();
+        Self { config, ..self }
+    }
+
+    pub(crate) fn config(&self) -> &ConfigProto {
+        &self.config
+    }
+
     /// The ops.
+    #[inline]
     pub fn registry(&self) -> &Registry {
         &self.registry
     }
@@ -114,18 +130,20 @@ impl Runtime {
     }
 
     pub(crate) fn function(&self, function: &FunctionRef) -> Result<Arc<Callable>> {
-        if let Some(callable) = self.called.read().get(function) {
+        if let Some(callable) = self.called.read().get(function)
+            && callable.is_current(self)
+        {
             return Ok(callable.clone());
         }
         // Held to the end, so that a plan of a replaced function cannot be stored.
         let library = self.library.read_recursive();
         let callable = Arc::new(Callable::from_function(self, &library, function)?);
-        Ok(self
-            .called
-            .write()
-            .entry(function.clone())
-            .or_insert(callable)
-            .clone())
+        let mut called = self.called.write();
+        let known = called.entry(function.clone()).or_insert(callable.clone());
+        if !known.is_current(self) {
+            *known = callable;
+        }
+        Ok(known.clone())
     }
 }
 
@@ -136,6 +154,7 @@ pub struct RunControl {
     cancellation: Option<Arc<Cancellation>>,
     profile: Option<Profile>,
     rendezvous: OnceCell<Arc<Rendezvous>>,
+    step_id: OnceCell<i64>,
 }
 
 impl RunControl {
@@ -172,7 +191,14 @@ impl RunControl {
             cancellation: self.cancellation.clone(),
             profile: None,
             rendezvous: self.rendezvous().clone().into(),
+            step_id: self.step_id().into(),
         }
+    }
+
+    /// A number that no other run has. It is taken only if someone asks.
+    pub(crate) fn step_id(&self) -> i64 {
+        static NEXT: AtomicI64 = AtomicI64::new(1);
+        *(self.step_id).get_or_init(|| NEXT.fetch_add(1, Ordering::Relaxed))
     }
 
     /// Like [`Cancellation::interruptible`], for the run's own switch if it has one.

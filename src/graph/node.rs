@@ -208,15 +208,19 @@ impl Node {
     }
 
     fn arg_range(&self, args: &[ArgSignature], side: &str, name: &str) -> Result<Range<usize>> {
-        let mut start = 0;
-        for arg in args {
-            let end = start + arg.tensor_count(&self.attrs)?;
-            if arg.name == name {
-                return Ok(start..end);
-            }
-            start = end;
-        }
-        Err(self.error(format!("there is no {side} argument '{name}'")))
+        ArgSignature::range(args, name, &self.attrs)?
+            .ok_or_else(|| self.error(format!("there is no {side} argument '{name}'")))
+    }
+
+    /// The inputs and then the control inputs, as a `NodeDef` names them.
+    pub fn input_names<'a>(&self, source: impl Fn(NodeId) -> &'a Node) -> Vec<String> {
+        let data =
+            (self.inputs.iter()).map(|input| match (source(input.node).name(), input.index) {
+                (name, 0) => name.to_string(),
+                (name, index) => format!("{name}:{index}"),
+            });
+        let control = (self.control_inputs.iter()).map(|&id| format!("^{}", source(id).name()));
+        data.chain(control).collect()
     }
 
     /// The type of output `index`, or an error if the node has no such output.

@@ -7,6 +7,9 @@ use crate::{Attrs, Node};
 /// Gives the shape of each output of a node, or an error if its inputs cannot fit.
 pub type ShapeRule = fn(&ShapeContext<'_>) -> Result<Vec<PartialShape>>;
 
+/// A [`ShapeRule`], or a closure of the same kind.
+pub type AnyShapeRule = dyn Fn(&ShapeContext<'_>) -> Result<Vec<PartialShape>> + Send + Sync;
+
 /// What is known of a node's inputs before it runs.
 pub trait InputFacts {
     /// The number of inputs.

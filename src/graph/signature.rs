@@ -1,5 +1,6 @@
 //! What an op or a function takes and gives.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -269,6 +270,19 @@ impl ArgSignature {
             (_, Some(name)) => checked_count(attrs.int(name)?),
             (_, None) => Ok(1),
         }
+    }
+
+    /// Which of a node's tensors belong to the argument `name`, if `args` has one.
+    pub fn range(args: &[Self], name: &str, attrs: &Attrs) -> Result<Option<Range<usize>>> {
+        let mut start = 0;
+        for arg in args {
+            let end = start + arg.tensor_count(attrs)?;
+            if arg.name == name {
+                return Ok(Some(start..end));
+            }
+            start = end;
+        }
+        Ok(None)
     }
 
     /// Tells `infer` the value of each attribute that follows from the argument's types.

@@ -188,7 +188,7 @@ impl PartialRun {
             // The caller may free or change its tensor while the run goes on.
             values.push((key(&label("feed", feed)), value.copy()?));
         }
-        (values.into_iter()).for_each(|(key, value)| self.rendezvous.send(key, value));
+        (values.into_iter()).try_for_each(|(key, value)| self.rendezvous.send(key, value))?;
         *pending = left;
         Ok(pending.iter().all(FxHashSet::is_empty))
     }
@@ -221,7 +221,7 @@ impl PartialRun {
         for &target in request.targets {
             let key = key(&label("target", target.output(0)));
             // Put back, since a target may be asked for again.
-            self.rendezvous.send(key.clone(), self.receive(key)?);
+            self.rendezvous.send(key.clone(), self.receive(key)?)?;
         }
         let fetch = |&output| {
             self.receive(key(&label("settled", output)))?;
@@ -234,7 +234,7 @@ impl PartialRun {
                 .as_mut()
                 .poll(&mut task::Context::from_waker(Waker::noop()))
             {
-                Poll::Ready(value) => Ok(value),
+                Poll::Ready(value) => Ok(value?.tensor),
                 Poll::Pending => bail!(
                     InvalidArgument,
                     "the fetch {} is in a branch that was not taken",
@@ -254,7 +254,7 @@ impl PartialRun {
                 .as_mut()
                 .poll(&mut task::Context::from_waker(&waker))
             {
-                return Ok(value);
+                return Ok(value?.tensor);
             }
             if let Some(end) = end {
                 end?;

@@ -85,7 +85,8 @@ impl Session {
         graph: Arc<RwLock<Graph>>,
         options: &SessionOptions,
     ) -> Result<Self> {
-        let runtime = Arc::new(Runtime::new(registry, options.runtime()?));
+        let runtime =
+            Arc::new(Runtime::new(registry, options.runtime()?).with_config(&options.config));
         let enrolment = reset::Enrolment::new(&runtime);
         let seen = Seen::new(&graph.read());
         Ok(Self {
@@ -150,7 +151,10 @@ impl Session {
                  results,
                  last,
              }| {
-                let planned = match last.take().filter(|last| last.serves(&request)) {
+                let serves = |last: &Arc<Planned>| {
+                    last.serves(&request) && last.callable.is_current(&self.runtime)
+                };
+                let planned = match last.take().filter(serves) {
                     Some(planned) => last.insert(planned),
                     None => last.insert(self.planned(&request)?),
                 };
@@ -214,7 +218,9 @@ impl Session {
     }
 
     fn planned(&self, request: &Request<'_>) -> Result<Arc<Planned>> {
-        if let Some(planned) = self.planned.read().get(&signature(request)) {
+        if let Some(planned) = self.planned.read().get(&signature(request))
+            && planned.callable.is_current(&self.runtime)
+        {
             return Ok(planned.clone());
         }
         let planned = Arc::new(self.plan(request)?);
@@ -222,10 +228,11 @@ impl Session {
         if all.len() == MOST_SIGNATURES {
             all.clear();
         }
-        Ok(all
-            .entry(planned.signature.clone())
-            .or_insert(planned)
-            .clone())
+        let known = (all.entry(planned.signature.clone())).or_insert(planned.clone());
+        if !known.callable.is_current(&self.runtime) {
+            *known = planned;
+        }
+        Ok(known.clone())
     }
 
     fn plan(&self, request: &Request<'_>) -> Result<Planned> {

@@ -3,32 +3,24 @@
 use std::ffi::c_char;
 
 use millrace_kernels::registry;
-use millrace_proto::{KernelList, Message};
+use millrace_proto::{KernelDef, KernelList, Message};
 use millrace_tensor::Result;
 
 use crate::boundary::{guard, text};
 use crate::tf_buffer::TF_Buffer;
 use crate::tf_status::TF_Status;
 
-fn kernel_list(ops: &[&str]) -> Result<Box<TF_Buffer>> {
-    let kernel = ops
-        .iter()
-        .filter_map(|op| registry().kernel_def(op))
-        .collect();
+fn kernel_list(kernel: Vec<KernelDef>) -> Result<Box<TF_Buffer>> {
     TF_Buffer::holding(&KernelList { kernel }.encode_to_vec())
 }
 
-/// A serialised `KernelList` with one entry for each op that can run, and the types that it takes. Free it
-/// with `TF_DeleteBuffer`.
+/// A serialised `KernelList` with one entry for each built-in op that can run and for each kernel of a
+/// plugin, and the types that it takes. Free it with `TF_DeleteBuffer`.
 #[unsafe(no_mangle)]
 pub extern "C" fn TF_GetAllRegisteredKernels(
     status: Option<&mut TF_Status>,
 ) -> Option<Box<TF_Buffer>> {
-    guard(status, || {
-        let mut ops: Vec<_> = registry().kernel_names().collect();
-        ops.sort_unstable();
-        kernel_list(&ops)
-    })
+    guard(status, || kernel_list(registry().all_kernel_defs()))
 }
 
 /// The same for one op; the list is empty if it has no kernel.
@@ -38,5 +30,7 @@ pub unsafe extern "C" fn TF_GetRegisteredKernelsForOp(
     status: Option<&mut TF_Status>,
 ) -> Option<Box<TF_Buffer>> {
     // SAFETY: the caller passes a string.
-    guard(status, || kernel_list(&[unsafe { text(name, "name") }?]))
+    guard(status, || unsafe {
+        kernel_list(registry().kernel_defs(text(name, "name")?))
+    })
 }

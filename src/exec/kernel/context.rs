@@ -1,14 +1,16 @@
 //! What a running kernel can reach.
 
 use std::cell::RefCell;
+use std::hash::BuildHasher;
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 
 use millrace_compute::ThreadPool;
-use millrace_graph::FunctionRef;
+use millrace_graph::{FunctionLibrary, FunctionRef};
 use millrace_tensor::{DType, Element, Recycler, Result, Tensor, bail};
 use parking_lot::Mutex;
+use rustc_hash::FxBuildHasher;
 
 use crate::callable::Specialized;
 use crate::{Callable, Rendezvous, Resources, RunControl, Runtime};
@@ -41,12 +43,30 @@ impl Workspace {
     }
 }
 
+/// Which pass of which loop a kernel runs in. Both are zero outside loops.
+#[derive(Clone, Copy, Debug, Default, Hash)]
+pub struct Iteration {
+    /// Tells this execution of the loop from all others in the run.
+    pub frame: u64,
+    /// How many passes it has made before.
+    pub index: i64,
+}
+
+impl Iteration {
+    /// The first pass of a loop inside this one; `name` tells it from its neighbours.
+    pub fn enter(self, name: u64) -> Self {
+        let frame = FxBuildHasher.hash_one((self, name)) | 1;
+        Self { frame, index: 0 }
+    }
+}
+
 /// The services of one run, on the thread that drives it.
 pub struct Context<'a> {
     pub(crate) runtime: &'a Runtime,
     pub(crate) control: &'a RunControl,
     pub(crate) workspace: &'a Workspace,
     call_depth: usize,
+    iteration: Iteration,
 }
 
 impl<'a> Context<'a> {
@@ -60,6 +80,7 @@ impl<'a> Context<'a> {
             control,
             workspace,
             call_depth: 0,
+            iteration: Iteration::default(),
         }
     }
 
@@ -102,6 +123,33 @@ impl<'a> Context<'a> {
     #[inline]
     pub fn recycle(&self, tensor: Tensor) {
         self.workspace.recycler.borrow_mut().recycle(tensor);
+    }
+
+    /// Exchanges the spare buffers for `other`, for a kernel that allocates from several threads.
+    pub fn swap_recycler(&self, other: &mut Recycler) {
+        std::mem::swap(&mut *self.workspace.recycler.borrow_mut(), other);
+    }
+
+    /// A number that no other run has.
+    pub fn step_id(&self) -> i64 {
+        self.control.step_id()
+    }
+
+    /// Where the kernel is among loops.
+    #[inline]
+    pub fn iteration(&self) -> Iteration {
+        self.iteration
+    }
+
+    /// The context for the steps of one pass of a loop.
+    #[inline]
+    pub fn in_iteration(&self, iteration: Iteration) -> Self {
+        Self { iteration, ..*self }
+    }
+
+    /// The functions, as they are now.
+    pub fn library(&self) -> FunctionLibrary {
+        self.runtime.library()
     }
 
     /// The threads that may share a kernel's work.
@@ -168,7 +216,7 @@ impl<'a> Context<'a> {
         function: &Callable,
         arguments: Vec<Vec<Tensor>>,
     ) -> Vec<Result<Vec<Tensor>>> {
-        let (runtime, call_depth) = (self.runtime, self.call_depth);
+        let (runtime, call_depth, iteration) = (self.runtime, self.call_depth, self.iteration);
         let calls: Vec<_> = arguments.into_iter().map(Ok).map(Mutex::new).collect();
         let lanes: Vec<_> = (0..self.pool().threads())
             .map(|_| Mutex::new((self.control.branch(), Workspace::default())))
@@ -177,6 +225,7 @@ impl<'a> Context<'a> {
             let (mut call, lane) = (calls[index].lock(), lanes[lane].lock());
             let cx = Context {
                 call_depth,
+                iteration,
                 ..Context::new(runtime, &lane.0, &lane.1)
             };
             if let Ok(arguments) = &mut *call {

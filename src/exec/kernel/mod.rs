@@ -10,7 +10,7 @@ mod setup;
 
 use std::any::Any;
 
-pub use context::{Context, Scratch, Workspace};
+pub use context::{Context, Iteration, Scratch, Workspace};
 pub use inputs::Inputs;
 pub(crate) use inputs::Operand;
 use millrace_tensor::Result;

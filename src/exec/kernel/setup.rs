@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use millrace_compute::ThreadPool;
-use millrace_graph::Attrs;
+use millrace_graph::{Attrs, OpSignature};
+use millrace_proto::ConfigProto;
 use millrace_tensor::{DType, PartialShape, Result, Tensor};
 use smallvec::SmallVec;
 
@@ -33,7 +34,7 @@ impl<'a> Setup<'a> {
         self.node.name()
     }
 
-    /// What tells a stateful node from others of its name, in other functions and in other calls
+    /// What tells a stateful node, or a plugin's, from others of its name, in other functions and in other calls
     /// of its own. It is the same in every plan, and empty outside functions.
     pub fn scope(&self) -> &'a str {
         self.node.scope.as_deref().unwrap_or_default()
@@ -42,6 +43,16 @@ impl<'a> Setup<'a> {
     /// The node's op, for a `prepare` function that serves several.
     pub fn op(&self) -> &'a str {
         self.node.op()
+    }
+
+    /// The signature of the node's op, unless the node is fused.
+    pub fn signature(&self) -> Option<&'a Arc<OpSignature>> {
+        self.node.signature()
+    }
+
+    /// The settings of the session or eager context.
+    pub fn config(&self) -> &'a ConfigProto {
+        self.runtime.config()
     }
 
     /// The node's attributes, with defaults filled in.

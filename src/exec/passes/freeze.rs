@@ -72,7 +72,12 @@ impl Freezer {
 }
 
 fn variable_of(handle: &Constant) -> Option<(usize, Arc<Variable>)> {
-    let variable = handle.tensor().ok()?.object::<Handle>().ok()?.variable()?;
+    let variable = handle
+        .tensor()
+        .ok()?
+        .object::<Handle>()
+        .ok()?
+        .share::<Variable>()?;
     Some((Arc::as_ptr(&variable).addr(), variable))
 }
 

@@ -55,7 +55,13 @@ impl InputFacts for Operands<'_> {
 /// never taken.
 fn infer_shapes(editor: &mut Editor<'_>) {
     let node = editor.current();
-    let Some(rule) = node.definition().and_then(|definition| definition.shape) else {
+    let rule = match node.signature().filter(|_| node.is_plugin()) {
+        Some(op) => editor.planner.runtime.registry().ops().shape_rule(&op.name),
+        None => node
+            .definition()
+            .and_then(|op| Some(op.shape.as_ref()? as _)),
+    };
+    let Some(rule) = rule else {
         return;
     };
     // The rule of an op on references speaks of the variables, whereas the values are handles.

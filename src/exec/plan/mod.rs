@@ -13,7 +13,6 @@ use flat::Flat;
 use millrace_tensor::{DType, Result, Tensor, bail, ensure};
 pub(crate) use step::evaluate;
 
-use crate::program::Op;
 use crate::{Context, Program, Runtime};
 
 enum Schedule {
@@ -104,29 +103,13 @@ fn require_kernels(program: &Program) -> Result<()> {
     while let Some(program) = programs.pop() {
         for (_, node) in program.nodes() {
             programs.extend(node.bodies());
-            let Op::Named(_, definition) = &node.op else {
-                continue;
-            };
-            if definition
-                .as_ref()
-                .is_none_or(|op| op.kernel_for(node.attrs()).is_none())
-            {
-                let refused = definition
-                    .as_ref()
-                    .and_then(|op| op.refused_type(node.attrs()));
-                missing.entry((node.op(), refused)).or_insert(node.name());
+            if let Some(op) = node.missing_kernel() {
+                missing.entry(op).or_insert(node.name());
             }
         }
     }
     if !missing.is_empty() {
-        let described = missing
-            .into_iter()
-            .map(|((op, refused), node)| match refused {
-                Some((attr, dtype)) => {
-                    format!("Op '{op}' with {attr}={dtype}, used by node '{node}'")
-                }
-                None => format!("Op '{op}', used by node '{node}'"),
-            });
+        let described = (missing.iter()).map(|(op, node)| format!("{op}, used by node '{node}'"));
         let list: Vec<_> = described.collect();
         bail!(
             InvalidArgument,

@@ -27,8 +27,10 @@ impl Step {
     ) -> Result<Self> {
         let label = node.label();
         let mut setup = Setup::new(runtime, program, node);
-        let kernel = match &node.op {
-            Op::Fused(operation) => operation.prepare(&mut setup),
+        let plugin = node.definition().and_then(|op| op.plugin.as_ref());
+        let kernel = match (&node.op, plugin) {
+            (Op::Fused(operation), _) => operation.prepare(&mut setup),
+            (_, Some((plugin, origin))) => (plugin.prepare)(&mut setup, origin),
             _ => match node.definition().and_then(|op| op.kernel_for(node.attrs())) {
                 Some(prepare) => prepare(&mut setup),
                 None => Err(error!(NotFound, "the op has no kernel")),

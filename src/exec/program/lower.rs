@@ -10,7 +10,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::order::needed;
 use super::{Fact, Node, NodeId, Program, Value};
-use crate::{Flow, Registry};
+use crate::{Flow, Origin, Registry};
 
 /// How deep calls, loops and branches are planned together. Deeper calls are made at run time,
 /// which bounds the native stack of every pass.
@@ -39,6 +39,7 @@ pub(crate) struct Lowering<'a> {
     /// The nodes that run those functions.
     callers: Vec<Arc<str>>,
     node_count: usize,
+    graph_version: i32,
 }
 
 impl<'a> Lowering<'a> {
@@ -50,6 +51,7 @@ impl<'a> Lowering<'a> {
             active: Vec::new(),
             callers: Vec::new(),
             node_count: 0,
+            graph_version: graph::GRAPH_DEF_VERSION,
         }
     }
 
@@ -63,6 +65,7 @@ impl<'a> Lowering<'a> {
     ) -> Result<Program> {
         let mut program = Program::default();
         let mut scope = Scope::default();
+        self.graph_version = graph.versions().producer;
         for &feed in feeds {
             let node = graph.node(feed.node);
             let argument = program.add_argument(&unknown(node.output_type(feed.index)?));
@@ -90,7 +93,9 @@ impl<'a> Lowering<'a> {
             |node| self.closes_loop(node),
         )?;
         program.is_dataflow = nodes.iter().any(|node| self.flow(node).is_some());
-        self.nodes(&mut program, &mut scope, &nodes, targets)?;
+        self.nodes(&mut program, &mut scope, &nodes, targets, &|id| {
+            graph.node(id)
+        })?;
         let results = (fetches.iter())
             .map(|&fetch| self.read(&mut program, scope[&fetch], graph.node(fetch.node), fetch))
             .collect::<Result<_>>()?;
@@ -178,20 +183,23 @@ impl<'a> Lowering<'a> {
             .collect();
         let nodes: Vec<_> = order.iter().map(node).collect();
         self.active.push(function.name.clone());
-        self.nodes(program, &mut scope, &nodes, &body.control_results)?;
+        self.nodes(program, &mut scope, &nodes, &body.control_results, &|id| {
+            node(&id)
+        })?;
         self.active.pop();
         (body.results.iter())
             .map(|result| self.read(program, scope[result], node(&result.node), *result))
             .collect()
     }
 
-    /// Appends `nodes`, which are in running order.
-    fn nodes(
+    /// Appends `nodes`, which are in running order. `find` also knows those that were pruned.
+    fn nodes<'n>(
         &mut self,
         program: &mut Program,
         scope: &mut Scope,
         nodes: &[&graph::Node],
         targets: &[graph::NodeId],
+        find: &dyn Fn(graph::NodeId) -> &'n graph::Node,
     ) -> Result<()> {
         let controls = nodes.iter().flat_map(|node| node.control_inputs());
         let awaited: FxHashSet<_> = controls.chain(targets).collect();
@@ -247,6 +255,11 @@ impl<'a> Lowering<'a> {
                     let mut node = self.node(source)?;
                     (node.inputs, node.after) = (inputs.into(), after);
                     node.must_run |= must_run;
+                    node.set_origin(|| Origin {
+                        inputs: source.input_names(find),
+                        device: source.device().to_owned(),
+                        graph_version: self.graph_version,
+                    });
                     let id = self.append(program, node)?;
                     if program.is_dataflow {
                         lowered.insert(source.id(), id);
@@ -307,7 +320,7 @@ impl<'a> Lowering<'a> {
             Some(callee) => self.late_call(source.name().clone(), &callee)?,
             None => {
                 let (name, attrs) = (source.name().clone(), source.attrs().clone());
-                Node::named(self.registry, name, source.signature().clone(), attrs)
+                Node::written(self.registry, name, source.signature().clone(), attrs)
             }
         };
         node.outputs.extend(
@@ -328,7 +341,7 @@ impl<'a> Lowering<'a> {
         if node.on_references {
             node.set_stateful();
         }
-        if node.is_stateful && !self.active.is_empty() {
+        if (node.is_stateful || node.is_plugin()) && !self.active.is_empty() {
             node.scope = Some([&*self.callers, &*self.active].concat().join(" ").into());
         }
         for &attr in node
@@ -410,14 +423,14 @@ impl<'a> Lowering<'a> {
         }
         let attr = self
             .registry
-            .definition(node.op())
+            .choose(node.op(), node.attrs())
             .and_then(|definition| definition.callee);
         attr.map(|attr| node.attrs().function(attr).cloned())
             .transpose()
     }
 
     fn flow(&self, node: &graph::Node) -> Option<Flow> {
-        self.registry.definition(node.op())?.flow
+        self.registry.choose(node.op(), node.attrs())?.flow
     }
 
     fn closes_loop(&self, node: &graph::Node) -> bool {

@@ -9,7 +9,7 @@ use millrace_tensor::{DType, PartialShape};
 use smallvec::SmallVec;
 
 use crate::registry::Definition;
-use crate::{Constant, Flow, NodeId, Operation, Program, Registry, Value};
+use crate::{Constant, Flow, NodeId, Operation, Origin, Program, Registry, Value};
 
 /// What is known about a value before a run.
 #[derive(Clone)]
@@ -69,7 +69,7 @@ pub(crate) enum Op {
 #[derive(Clone)]
 pub struct Node {
     pub(crate) name: Arc<str>,
-    /// The calls and functions around it, if it is stateful and came from a function.
+    /// The calls and functions around it, if it is stateful or a plugin's, and came from a function.
     pub(crate) scope: Option<Arc<str>>,
     /// The names of the nodes that were fused into this one, in order.
     pub(crate) absorbed: Vec<Arc<str>>,
@@ -111,20 +111,45 @@ impl Node {
         }
     }
 
-    /// A node of a TensorFlow op, without inputs or outputs yet.
+    /// A node that the planner itself adds, without inputs or outputs yet. Its kernel is built in.
     pub(crate) fn named(
         registry: &Registry,
         name: Arc<str>,
         signature: Arc<OpSignature>,
         attrs: Attrs,
     ) -> Self {
-        let (is_stateful, definition) =
-            (signature.is_stateful, registry.definition(&signature.name));
+        let definition = registry.definition(&signature.name).cloned();
+        Self::defined(definition, name, signature, attrs)
+    }
+
+    /// The same for a node that the user wrote, whose kernel may be a plugin's.
+    pub(crate) fn written(
+        registry: &Registry,
+        name: Arc<str>,
+        signature: Arc<OpSignature>,
+        attrs: Attrs,
+    ) -> Self {
+        let definition = registry.choose(&signature.name, &attrs);
+        Self::defined(definition, name, signature, attrs)
+    }
+
+    fn defined(
+        definition: Option<Arc<Definition>>,
+        name: Arc<str>,
+        signature: Arc<OpSignature>,
+        attrs: Attrs,
+    ) -> Self {
+        // A plugin can write any variable whose handle it is given, whatever its op declares.
+        let takes_handle =
+            || (signature.input_types(&attrs)).is_ok_and(|t| t.dtypes().contains(&DType::Resource));
+        let is_stateful = signature.is_stateful
+            || (definition.as_ref())
+                .is_some_and(|op| op.reads_files || (op.plugin.is_some() && takes_handle()));
         let mut node = Self {
             attrs,
-            ..Self::new(name, Op::Named(signature, definition.cloned()), [], [])
+            ..Self::new(name, Op::Named(signature, definition), [], [])
         };
-        if is_stateful || definition.is_some_and(|definition| definition.reads_files) {
+        if is_stateful {
             node.set_stateful();
         }
         node
@@ -142,12 +167,40 @@ impl Node {
         &self.name
     }
 
-    /// The name of its TensorFlow op; empty for arguments, constants and fused nodes.
+    /// The name of its TensorFlow op; empty for arguments, constants and fused nodes. It is empty
+    /// for a node that a plugin runs too, so that no rewrite can match one.
     pub fn op(&self) -> &str {
         match &self.op {
-            Op::Named(signature, _) => &signature.name,
+            Op::Named(signature, _) if !self.is_plugin() => &signature.name,
             _ => "",
         }
+    }
+
+    pub(crate) fn signature(&self) -> Option<&Arc<OpSignature>> {
+        match &self.op {
+            Op::Named(signature, _) => Some(signature),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn is_plugin(&self) -> bool {
+        self.definition().is_some_and(|op| op.plugin.is_some())
+    }
+
+    /// Does nothing unless a plugin runs the node.
+    pub(crate) fn set_origin(&mut self, origin: impl FnOnce() -> Origin) {
+        if let Op::Named(_, Some(definition)) = &mut self.op
+            && let Some((_, known)) = Arc::get_mut(definition).and_then(|op| op.plugin.as_mut())
+        {
+            *known = origin();
+        }
+    }
+
+    /// If it needs a kernel and has none, its op and why.
+    pub(crate) fn missing_kernel(&self) -> Option<String> {
+        let op = &self.signature()?.name;
+        let why = (self.definition()).map_or(Some(String::new()), |d| d.why_no_kernel(&self.attrs));
+        why.map(|why| format!("Op '{op}'{why}"))
     }
 
     /// Its fused operation, if that is a `T`.
@@ -246,7 +299,8 @@ impl Node {
     pub(crate) fn label(&self) -> Label {
         let op = match &self.op {
             Op::Fused(operation) => operation.name(),
-            _ => self.op().to_owned(),
+            Op::Named(signature, _) => signature.name.to_string(),
+            _ => String::new(),
         };
         Label {
             op,

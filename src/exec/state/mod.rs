@@ -8,6 +8,6 @@ mod variable;
 
 pub use cancellation::Cancellation;
 pub use constant::{Constant, Packed};
-pub use rendezvous::Rendezvous;
+pub use rendezvous::{Parcel, Rendezvous};
 pub use resources::{Handle, Resources};
-pub use variable::Variable;
+pub use variable::{HeldVariable, Variable};

@@ -42,15 +42,23 @@ impl Handle {
         Tensor::from_object(DType::Resource, self)
     }
 
-    pub(crate) fn variable(&self) -> Option<Arc<Variable>> {
+    /// The name that the resource was made with.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// A share in the resource, if it is a `T`.
+    pub fn share<T: Any + Send + Sync>(&self) -> Option<Arc<T>> {
         self.resource.clone().downcast().ok()
     }
 }
 
-/// The resources of one session or eager context, by kind, container and name.
-#[derive(Default)]
+type Key = (TypeId, String, String);
+
+/// The resources of one session or eager context, by kind, container and name. Clones share them.
+#[derive(Clone, Default)]
 pub struct Resources {
-    named: Mutex<FxHashMap<(TypeId, String, String), Handle>>,
+    named: Arc<Mutex<FxHashMap<Key, Handle>>>,
     /// Counts writes to frozen variables, so that one load tells a plan that it is still right.
     thaws: Arc<AtomicU64>,
 }
@@ -79,6 +87,14 @@ impl Resources {
         self.named.lock().get(&key::<T>(container, name)).cloned()
     }
 
+    /// The container of a resource that has a name here.
+    pub fn container_of(&self, handle: &Handle) -> Option<String> {
+        let named = self.named.lock();
+        let mut entries = named.iter();
+        let found = entries.find(|(_, named)| Arc::ptr_eq(&named.resource, &handle.resource));
+        found.map(|((_, container, _), _)| container.clone())
+    }
+
     /// Forgets the names in [`Self::KERNEL_STATE`], so that kernels prepared later start afresh.
     pub fn forget_kernel_state(&self) {
         (self.named.lock()).retain(|(_, container, _), _| container != Self::KERNEL_STATE);
@@ -100,7 +116,7 @@ impl Resources {
     }
 }
 
-fn key<T: Any>(container: &str, name: &str) -> (TypeId, String, String) {
+fn key<T: Any>(container: &str, name: &str) -> Key {
     let container = if container.is_empty() {
         "localhost"
     } else {

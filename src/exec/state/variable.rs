@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use millrace_tensor::{DType, Error, Result, Shape, Tensor, error};
-use parking_lot::Mutex;
+use parking_lot::{Condvar, Mutex, MutexGuard};
 use smallvec::SmallVec;
 
 use crate::Constant;
@@ -26,12 +26,15 @@ struct State {
     /// Counts writes.
     version: u64,
     thaws: u32,
+    /// Whether a [`HeldVariable`] has it to itself.
+    is_held: bool,
 }
 
 /// The resource behind both resource variables and reference variables.
 pub struct Variable {
     name: String,
     state: Mutex<State>,
+    released: Condvar,
     all_thaws: Arc<AtomicU64>,
 }
 
@@ -40,6 +43,7 @@ impl Variable {
         Self {
             name: name.into(),
             state: Mutex::default(),
+            released: Condvar::new(),
             all_thaws,
         }
     }
@@ -51,16 +55,12 @@ impl Variable {
 
     /// Whether it has a value.
     pub fn is_initialized(&self) -> bool {
-        !matches!(self.state.lock().content, Content::Empty)
+        !matches!(self.state().content, Content::Empty)
     }
 
     /// The current value. Later writes do not change it.
     pub fn read(&self) -> Result<Tensor> {
-        match &self.state.lock().content {
-            Content::Empty => Err(self.uninitialized()),
-            Content::Plain(tensor) => Ok(tensor.clone()),
-            Content::Frozen(constant) => constant.tensor(),
-        }
+        self.value(&self.state())
     }
 
     /// Replaces the value, unless `check` refuses the old one's type and sizes.
@@ -73,7 +73,7 @@ impl Variable {
             // The caller may want its memory back as soon as the run ends.
             value.make_unique()?;
         }
-        let mut state = self.state.lock();
+        let mut state = self.state();
         match &state.content {
             Content::Empty => {}
             Content::Plain(old) => check(old.dtype(), old.shape())?,
@@ -86,7 +86,7 @@ impl Variable {
 
     /// Removes the value.
     pub fn clear(&self) {
-        let mut state = self.state.lock();
+        let mut state = self.state();
         self.note_write(&mut state);
         state.content = Content::Empty;
     }
@@ -116,7 +116,7 @@ impl Variable {
         }
         let mut states = [const { None }; N];
         for index in order {
-            states[index] = Some(variables[index].state.lock());
+            states[index] = Some(variables[index].state());
         }
         let mut values = SmallVec::<[&mut Tensor; N]>::new();
         for (variable, state) in variables.iter().zip(states.iter_mut().flatten()) {
@@ -129,9 +129,21 @@ impl Variable {
         )
     }
 
+    /// Waits for each of `variables` and holds it, once however often it is named. The order is
+    /// that of [`Variable::update_all`], so neither can deadlock with the other.
+    pub fn hold_all(mut variables: Vec<Arc<Self>>) -> Vec<HeldVariable> {
+        variables.sort_unstable_by_key(Arc::as_ptr);
+        variables.dedup_by(|a, b| Arc::ptr_eq(a, b));
+        let hold = |variable: Arc<Self>| {
+            variable.state().is_held = true;
+            HeldVariable(variable)
+        };
+        variables.into_iter().map(hold).collect()
+    }
+
     /// The value as a constant, unless there is none or it keeps being written.
     pub(crate) fn freeze(&self) -> Option<Constant> {
-        let mut state = self.state.lock();
+        let mut state = self.state();
         let constant = match &state.content {
             Content::Frozen(constant) => constant.clone(),
             Content::Plain(tensor) if state.thaws < MOST_THAWS => Constant::new(tensor.clone()),
@@ -143,16 +155,33 @@ impl Variable {
 
     /// Whether `constant` is still its value.
     pub(crate) fn is_frozen_as(&self, constant: &Constant) -> bool {
-        matches!(&self.state.lock().content, Content::Frozen(current) if current.is(constant))
+        matches!(&self.state().content, Content::Frozen(current) if current.is(constant))
     }
 
     pub(crate) fn version(&self) -> u64 {
-        self.state.lock().version
+        self.state().version
     }
 
     /// Lets a variable that has gone quiet be frozen once more.
     pub(crate) fn forgive(&self) {
-        self.state.lock().thaws = MOST_THAWS - 1;
+        self.state().thaws = MOST_THAWS - 1;
+    }
+
+    #[inline]
+    fn state(&self) -> MutexGuard<'_, State> {
+        let mut state = self.state.lock();
+        while state.is_held {
+            self.released.wait(&mut state);
+        }
+        state
+    }
+
+    fn value(&self, state: &State) -> Result<Tensor> {
+        match &state.content {
+            Content::Empty => Err(self.uninitialized()),
+            Content::Plain(tensor) => Ok(tensor.clone()),
+            Content::Frozen(constant) => constant.tensor(),
+        }
     }
 
     fn writable<'a>(&self, state: &'a mut State) -> Result<&'a mut Tensor> {
@@ -182,5 +211,40 @@ impl Variable {
             FailedPrecondition,
             "Could not find variable {name}: it is uninitialized or deleted"
         )
+    }
+}
+
+/// A variable that everyone else waits for. Unlike a lock's guard, it borrows nothing and may be
+/// dropped on any thread, which a plugin's kernel needs.
+pub struct HeldVariable(Arc<Variable>);
+
+impl HeldVariable {
+    /// Whether it is this variable that is held.
+    pub fn is(&self, variable: &Arc<Variable>) -> bool {
+        Arc::ptr_eq(&self.0, variable)
+    }
+
+    /// The current value, which shares the variable's buffer.
+    pub fn read(&self) -> Result<Tensor> {
+        self.0.value(&self.0.state.lock())
+    }
+
+    /// Counts a write, and exchanges the value; `None` stands for no value.
+    pub fn replace(&self, value: Option<Tensor>) -> Result<Option<Tensor>> {
+        let mut state = self.0.state.lock();
+        let old = match state.content {
+            Content::Empty => None,
+            _ => Some(self.0.value(&state)?),
+        };
+        self.0.note_write(&mut state);
+        state.content = value.map_or(Content::Empty, Content::Plain);
+        Ok(old)
+    }
+}
+
+impl Drop for HeldVariable {
+    fn drop(&mut self) {
+        self.0.state.lock().is_held = false;
+        self.0.released.notify_all();
     }
 }

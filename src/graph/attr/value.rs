@@ -99,7 +99,8 @@ pub struct AttrType {
 }
 
 impl AttrType {
-    pub(crate) fn parse(text: &str) -> Option<AttrType> {
+    /// Reads that spelling.
+    pub fn parse(text: &str) -> Option<AttrType> {
         let item = text
             .strip_prefix("list(")
             .and_then(|rest| rest.strip_suffix(')'));

@@ -335,18 +335,7 @@ impl Graph {
     /// One node as a message.
     pub fn to_node_def(&self, id: NodeId) -> Result<NodeDef> {
         let node = self.node(id);
-        let data =
-            node.inputs()
-                .iter()
-                .map(|input| match (self.node(input.node).name(), input.index) {
-                    (name, 0) => name.to_string(),
-                    (name, index) => format!("{name}:{index}"),
-                });
-        let control = node
-            .control_inputs()
-            .iter()
-            .map(|&id| format!("^{}", self.node(id).name()));
-        node.to_node_def(data.chain(control).collect())
+        node.to_node_def(node.input_names(|id| self.node(id)))
     }
 
     /// The whole graph as a message.

@@ -149,18 +149,43 @@ pub fn depth_around(element: &Tensor) -> Result<usize> {
     Ok(most)
 }
 
+/// What is done with the tensors inside containers. A plugin brings its own.
+pub trait Arithmetic {
+    /// Zeros like a tensor that is no variant.
+    fn zeros_like(&self, tensor: &Tensor) -> Result<Tensor>;
+    /// The sum of two tensors of one type and shape that are no variants.
+    fn add(&self, a: &Tensor, b: &Tensor) -> Result<Tensor>;
+    /// Fails if the work should stop.
+    fn check_cancelled(&self) -> Result<()>;
+}
+
+impl Arithmetic for Context<'_> {
+    fn zeros_like(&self, tensor: &Tensor) -> Result<Tensor> {
+        self.zeros(tensor.dtype(), tensor.shape())
+    }
+
+    fn add(&self, a: &Tensor, b: &Tensor) -> Result<Tensor> {
+        BinaryOp::new("Add", a.dtype())?.apply(self, Cow::Borrowed(a), Cow::Borrowed(b))
+    }
+
+    fn check_cancelled(&self) -> Result<()> {
+        Context::check_cancelled(self)
+    }
+}
+
 /// Zeros in the shape of a tensor or, for a container, in the shape of what it holds.
-pub(crate) fn zeros_like(cx: &Context<'_>, tensor: &Tensor) -> Result<Tensor> {
-    let mut zeros = cx.zeros(tensor.dtype(), tensor.shape())?;
-    if tensor.dtype() == DType::Variant {
-        for (zero, object) in zeros.cells_mut()?.iter_mut().zip(tensor.cells()?) {
-            *zero = zero_of(cx, object)?;
-        }
+pub fn zeros_like(cx: &dyn Arithmetic, tensor: &Tensor) -> Result<Tensor> {
+    if tensor.dtype() != DType::Variant {
+        return cx.zeros_like(tensor);
+    }
+    let mut zeros = Tensor::zeros(DType::Variant, tensor.shape())?;
+    for (zero, object) in zeros.cells_mut()?.iter_mut().zip(tensor.cells()?) {
+        *zero = zero_of(cx, object)?;
     }
     Ok(zeros)
 }
 
-fn zero_of(cx: &Context<'_>, object: &Object) -> Result<Object> {
+fn zero_of(cx: &dyn Arithmetic, object: &Object) -> Result<Object> {
     cx.check_cancelled()?;
     let zeros = |tensor: &Tensor| zeros_like(cx, tensor);
     Ok(if let Some(list) = object.get::<TensorList>() {
@@ -190,7 +215,7 @@ pub(crate) fn add_all(cx: &Context<'_>, inputs: &mut Inputs<'_>) -> Result<Outpu
 }
 
 /// The sum of two tensors of one type and shape. Containers are added element by element.
-pub fn add(cx: &Context<'_>, a: &Tensor, b: &Tensor) -> Result<Tensor> {
+pub fn add(cx: &dyn Arithmetic, a: &Tensor, b: &Tensor) -> Result<Tensor> {
     ensure!(
         a.dtype() == b.dtype() && a.shape() == b.shape(),
         "cannot add a {} of shape {} to a {} of shape {}",
@@ -200,7 +225,7 @@ pub fn add(cx: &Context<'_>, a: &Tensor, b: &Tensor) -> Result<Tensor> {
         a.shape()
     );
     if a.dtype() != DType::Variant {
-        return BinaryOp::new("Add", a.dtype())?.apply(cx, Cow::Borrowed(a), Cow::Borrowed(b));
+        return cx.add(a, b);
     }
     let mut sums = Tensor::zeros(DType::Variant, a.shape())?;
     for (sum, (a, b)) in (sums.cells_mut()?.iter_mut()).zip(a.cells()?.iter().zip(b.cells()?)) {
@@ -209,7 +234,7 @@ pub fn add(cx: &Context<'_>, a: &Tensor, b: &Tensor) -> Result<Tensor> {
     Ok(sums)
 }
 
-fn sum_of(cx: &Context<'_>, a: &Object, b: &Object) -> Result<Object> {
+fn sum_of(cx: &dyn Arithmetic, a: &Object, b: &Object) -> Result<Object> {
     cx.check_cancelled()?;
     let add = |a: &Tensor, b: &Tensor| add(cx, a, b);
     if let (Some(a), Some(b)) = (a.get::<TensorList>(), b.get()) {

@@ -8,7 +8,7 @@ use millrace_tensor::{Result, Tensor, bail, error};
 use super::waiting::Waiting;
 use super::{Dataflow, Edge, Role};
 use crate::kernel::Outcome;
-use crate::{Context, Outputs};
+use crate::{Context, Iteration, Outputs};
 
 const ROOT: usize = 0;
 
@@ -32,6 +32,8 @@ struct Frame {
     parent: Option<(usize, usize)>,
     /// A number that no other iteration of the run has.
     iteration: u64,
+    /// The same, as kernels are told it.
+    place: Iteration,
     /// The id and the frame of each loop that is running inside it.
     children: Vec<(usize, usize)>,
     /// Started vertices, inner frames and entries that the iteration still waits for.
@@ -81,6 +83,7 @@ pub(super) fn run(
         results: vec![None; plan.result_count],
     };
     run.begin_iteration(ROOT);
+    run.frames[ROOT].place = cx.iteration();
     for (vertex, source) in plan.vertices.iter().enumerate() {
         if source.arriving + source.control_inputs == 0 {
             run.start(Task {
@@ -130,7 +133,10 @@ impl Run<'_> {
             is_live,
         }: Task,
     ) -> Result<()> {
-        let (source, cx) = (&self.plan.vertices[vertex], self.cx);
+        let (source, cx) = (
+            &self.plan.vertices[vertex],
+            &self.cx.in_iteration(self.frames[frame].place),
+        );
         let inputs = &mut self.slots[source.slots.clone()];
         cx.check_cancelled()?;
         let outputs = is_live
@@ -202,6 +208,7 @@ impl Run<'_> {
             self.frames.len() - 1
         });
         self.begin_iteration(inner);
+        self.frames[inner].place = self.frames[outer].place.enter(loop_id as u64);
         self.frames[inner].parent = Some((outer, loop_id));
         self.frames[inner].unfinished = self.plan.entries[loop_id];
         self.frames[outer].children.push((loop_id, inner));
@@ -242,6 +249,7 @@ impl Run<'_> {
     /// Starts the next iteration, with one piece of work for the caller to settle.
     fn go_round(&mut self, id: usize) {
         self.begin_iteration(id);
+        self.frames[id].place.index += 1;
         self.frames[id].unfinished = 1;
         self.frames[id].dead_exits.clear();
         while let Some((vertex, value)) = self.frames[id].next.pop() {

@@ -103,7 +103,7 @@ fn rendezvous_key(attrs: &Attrs) -> Result<Arc<str>> {
 fn send(setup: &mut Setup<'_>) -> Result<Box<dyn Kernel>> {
     let key = rendezvous_key(setup.attrs())?;
     kernel(move |cx, inputs| {
-        cx.rendezvous().send(key.clone(), inputs.take(0));
+        cx.rendezvous().send(key.clone(), inputs.take(0))?;
         Ok(Outputs::none())
     })
 }
@@ -112,6 +112,13 @@ fn receive(setup: &mut Setup<'_>) -> Result<Box<dyn Kernel>> {
     let key = rendezvous_key(setup.attrs())?;
     kernel(move |cx, _| {
         let arrival = cx.rendezvous().clone().receive(key.clone());
-        Ok(Outputs::pending(async { Ok(arrival.await.into()) }))
+        Ok(Outputs::pending(async {
+            let parcel = arrival.await?;
+            Ok(match parcel.is_dead {
+                // There is no such output, so the only one is dead.
+                true => Outputs::only(1, parcel.tensor),
+                false => parcel.tensor.into(),
+            })
+        }))
     })
 }

@@ -1,5 +1,7 @@
 //! `While`: a condition and a body, both functions of the same loop variables.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+
 use millrace_exec::{Editor, Fact, Kernel, Plan, Program, Registry, Setup, Value, kernel};
 use millrace_tensor::{PartialShape, Result, bail, error};
 
@@ -23,12 +25,16 @@ pub(super) fn register(registry: &mut Registry) {
 fn while_loop(setup: &mut Setup<'_>) -> Result<Box<dyn Kernel>> {
     let [condition, body]: [Plan; 2] =
         (setup.bodies()?.try_into()).map_err(|_| error!(Internal, "a loop needs two bodies"))?;
+    let name = BuildHasherDefault::<DefaultHasher>::new().hash_one((setup.scope(), setup.name()));
     kernel(move |cx, inputs| {
         let mut state: Vec<_> = (0..inputs.count())
             .map(|index| inputs.take(index))
             .collect();
         let mut answer = Vec::new();
+        let mut iteration = cx.iteration().enter(name);
         loop {
+            let cx = &cx.in_iteration(iteration);
+            iteration.index += 1;
             cx.check_cancelled()?;
             condition.run_on(cx, state.iter(), &mut answer)?;
             let (Some(goes_on), true) = (answer.pop(), answer.is_empty()) else {
