@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
-use millrace_tape::rules;
-use millrace_tensor::{Result, error};
+use millrace_tape::rule_for;
+use millrace_tensor::Result;
 use parking_lot::RwLock;
 use smallvec::SmallVec;
 
@@ -78,7 +78,7 @@ impl Context {
         self.run(op, room, |made| outputs.push(made))?;
         if outputs.iter().any(|output| output_key(output).is_some()) {
             for tape in tapes {
-                if let Some(method) = method(&tape, &kernel) {
+                if let Some(method) = self.method(&tape, &kernel) {
                     tape.record(method, &inputs, &outputs);
                 }
             }
@@ -95,28 +95,25 @@ impl Context {
             let kernel = self
                 .engine
                 .with_kernel(&op, |kernel, _| Ok(kernel.clone()))?;
-            if let Some(method) = method(&tape, &kernel) {
+            if let Some(method) = self.method(&tape, &kernel) {
                 tape.record(method, &op.inputs, std::slice::from_ref(copy));
             }
         }
         Ok(())
     }
-}
 
-/// How gradients pass through an op, unless none do.
-fn method(tape: &State, kernel: &Arc<Kernel>) -> Option<Method> {
-    let name = kernel.name();
-    if let Some(custom) = tape
-        .with(|record| record.overrides.get(name).cloned())
-        .ok()?
-    {
-        return Some(Method::Custom(custom, Some(kernel.clone())));
-    }
-    match rules().get(name) {
-        Some(rule) => (rule.is_differentiable()).then(|| Method::Rule(rule, kernel.clone())),
-        None => Some(Method::Missing(error!(
-            NotFound,
-            "No gradient defined for op: {name}"
-        ))),
+    /// How gradients pass through an op, unless none do.
+    fn method(&self, tape: &State, kernel: &Arc<Kernel>) -> Option<Method> {
+        let name = kernel.name();
+        if let Some(custom) = tape
+            .with(|record| record.overrides.get(name).cloned())
+            .ok()?
+        {
+            return Some(Method::Custom(custom, Some(kernel.clone())));
+        }
+        match rule_for(name, &kernel.attrs, &self.engine.runtime.library()) {
+            Ok(rule) => (rule.is_differentiable()).then(|| Method::Rule(rule, kernel.clone())),
+            Err(error) => Some(Method::Missing(error)),
+        }
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use millrace_exec::{Handle, Variable};
-use millrace_tape::TensorKey;
+use millrace_tape::{TensorKey, is_trainable};
 use millrace_tensor::{DType, Result, Shape, bail};
 
 use crate::SharedHandle;
@@ -18,13 +18,7 @@ pub(super) fn variable(handle: &SharedHandle) -> Result<&Variable> {
 pub(super) fn key(handle: &SharedHandle) -> Option<TensorKey> {
     let address = match handle.dtype() {
         DType::Resource => std::ptr::from_ref(variable(handle).ok()?).addr(),
-        DType::F16
-        | DType::BF16
-        | DType::F32
-        | DType::F64
-        | DType::Complex64
-        | DType::Complex128
-        | DType::Variant => Arc::as_ptr(handle.outline()).addr(),
+        dtype if is_trainable(dtype) => Arc::as_ptr(handle.outline()).addr(),
         _ => return None,
     };
     Some(TensorKey(address))

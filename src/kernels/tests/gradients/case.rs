@@ -1,5 +1,6 @@
 //! What a case is, and the words that describe one.
 
+use std::fmt;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use millrace_graph::AttrValue;
@@ -231,6 +232,24 @@ impl Case {
     pub fn tolerance(mut self, tolerance: f64) -> Self {
         self.tolerance = Some(tolerance);
         self
+    }
+}
+
+/// The name, and enough of the rest to tell the cases of one op apart.
+impl fmt::Display for Case {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let inputs = self.arguments.iter().flat_map(Input::items);
+        let inputs = inputs.map(|input| format!("{} {:?}", input.dtype, input.dims));
+        let attrs = self
+            .attrs
+            .iter()
+            .map(|(name, value)| format!("{name}={value}"));
+        write!(
+            f,
+            "{}({})",
+            self.name,
+            Vec::from_iter(inputs.chain(attrs)).join(", ")
+        )
     }
 }
 
