@@ -61,7 +61,7 @@ install: $(LIBRARY)
 	  -e 's|@SYSTEM_LIBS@|$(SYSTEM_LIBS)|' src/capi/tensorflow.pc.in > "$(DESTDIR)$(PREFIX)/lib/pkgconfig/tensorflow.pc"
 
 # A C program in capi-tests/ or c-examples/.
-$(OUT)/%: %.c $(HEADERS) $(wildcard capi-tests/*.h) | $(LIBRARY)
+$(OUT)/%: %.c $(HEADERS) $(wildcard capi-tests/*.h c-examples/*.h) | $(LIBRARY)
 	@mkdir -p $(@D)
 	$(CC) -std=c11 -D_GNU_SOURCE $(WARNINGS) $(CFLAGS) -Iinclude -DPLUGIN_DIR='"$(OUT)/capi-tests/plugins/"' -o $@ $< \
 	  -L$(OUT)/lib -Wl,-rpath,'$$ORIGIN/../lib' $(LDFLAGS) -ltensorflow $(SYSTEM_LIBS)
@@ -123,9 +123,10 @@ test-c: $(C_TESTS)
 
 # Each example checks its own answers.
 HAS_GO := $(shell command -v go)
-test-examples: test-plugin-examples $(addprefix $(OUT)/c-examples/,eager line_fit $(if $(HAS_GO),go-digits))
+test-examples: test-plugin-examples $(addprefix $(OUT)/c-examples/,eager line_fit tape_train $(if $(HAS_GO),go-digits))
 	$(OUT)/c-examples/eager
 	$(OUT)/c-examples/line_fit
+	$(OUT)/c-examples/tape_train c-examples/digits.txt
 ifneq ($(HAS_GO),)
 	$(OUT)/c-examples/go-digits c-examples/digits-model c-examples/digits.txt
 else

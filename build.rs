@@ -30,6 +30,12 @@ mod headers {
             types: &[],
         },
         Header {
+            path: "millrace/tape.h",
+            module: "tape.rs",
+            includes: &["tensorflow/c/eager/c_api_experimental.h"],
+            types: &[],
+        },
+        Header {
             path: "tensorflow/c/c_api.h",
             module: "c_api/mod.rs",
             includes: &[

@@ -20,6 +20,7 @@ pub mod eager;
 #[allow(dead_code)]
 pub(crate) mod loader;
 pub mod millrace;
+pub mod tape;
 pub mod tf_attrtype;
 pub mod tf_buffer;
 pub mod tf_datatype;

@@ -25,6 +25,16 @@ impl TFE_TensorHandle {
         SharedHandle::into_raw(handle).cast_mut().cast()
     }
 
+    /// Takes a reference back from C.
+    ///
+    /// # Safety
+    /// `h` is NULL, or came from [`Self::give`], and the caller gives it up.
+    #[inline]
+    pub(crate) unsafe fn take(h: *mut Self) -> Option<SharedHandle> {
+        // SAFETY: by the contract.
+        (!h.is_null()).then(|| unsafe { SharedHandle::from_raw(h.cast()) })
+    }
+
     /// The whole body of a function that returns a new handle, or NULL.
     #[inline]
     pub(crate) fn make(
@@ -103,10 +113,8 @@ pub extern "C" fn TFE_NewTensorHandle(
 /// Frees a handle. Its elements live on while an op, a tensor or another handle has them. NULL is ignored.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn TFE_DeleteTensorHandle(h: *mut TFE_TensorHandle) {
-    if !h.is_null() {
-        // SAFETY: the caller gives up a reference that `give` made.
-        delete(Some(unsafe { SharedHandle::from_raw(h.cast()) }));
-    }
+    // SAFETY: the caller gives up a handle.
+    delete(unsafe { TFE_TensorHandle::take(h) });
 }
 
 /// The type of the elements, or 0 for NULL. It does not wait.

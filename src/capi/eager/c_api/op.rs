@@ -4,7 +4,7 @@ use std::ffi::{CString, c_char, c_int, c_uchar};
 use std::sync::{Arc, OnceLock};
 
 use millrace_eager::{Context, Op, SharedHandle};
-use millrace_graph::{ArgSignature, FunctionRef, OpSignature};
+use millrace_graph::{ArgSignature, Attrs, FunctionRef, OpSignature};
 use millrace_tensor::{Result, error};
 use smallvec::SmallVec;
 
@@ -25,6 +25,22 @@ pub struct TFE_Op {
 }
 
 impl TFE_Op {
+    /// An op with these attributes and no inputs.
+    ///
+    /// # Safety
+    /// `ctx` is NULL, or outlives the op.
+    pub(crate) unsafe fn described(
+        ctx: *mut TFE_Context,
+        name: &str,
+        attrs: &Attrs,
+    ) -> Result<Self> {
+        // SAFETY: by the contract.
+        let mut op = unsafe { TFE_Context::get(ctx) }?.new_op(name)?;
+        (attrs.iter()).try_for_each(|(name, value)| op.set_attr(name, value.into()))?;
+        let name = OnceLock::new();
+        Ok(Self { op, ctx, name })
+    }
+
     #[inline]
     pub(crate) fn context<'a>(&self) -> Result<&'a Context> {
         // SAFETY: the API has the caller keep the context for as long as it uses the op.
