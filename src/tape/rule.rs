@@ -20,6 +20,10 @@ pub enum Kept {
     InputIf(usize, &'static str),
     /// The first of two lists of inputs that are equally long.
     FirstHalf,
+    /// The inputs from this one on.
+    InputsFrom(usize),
+    /// All inputs but so many at the end.
+    InputsButLast(usize),
     /// Every input.
     Inputs,
     /// One output.
@@ -48,6 +52,8 @@ impl Rule {
             Kept::LastInput => i + 1 == count,
             Kept::InputIf(input, attr) => i == input && attrs.bool(attr).unwrap_or(false),
             Kept::FirstHalf => i < count / 2,
+            Kept::InputsFrom(first) => i >= first,
+            Kept::InputsButLast(last) => i + last < count,
             Kept::Inputs => true,
             Kept::Output(_) | Kept::Outputs => false,
         })

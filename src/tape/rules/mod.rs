@@ -8,7 +8,11 @@ mod linalg;
 mod marks;
 mod math;
 mod nn;
+mod ragged;
+mod random;
+mod signal;
 mod sizes;
+mod sparse;
 
 use millrace_graph::{Attrs, FunctionLibrary};
 use millrace_tensor::{Result, error};
@@ -33,6 +37,10 @@ pub fn rules() -> &'static Rules {
         marks::register(&mut rules);
         math::register(&mut rules);
         nn::register(&mut rules);
+        ragged::register(&mut rules);
+        random::register(&mut rules);
+        signal::register(&mut rules);
+        sparse::register(&mut rules);
         rules
     });
     &RULES

@@ -6,6 +6,7 @@
 mod case;
 mod cases;
 mod graph;
+mod math_edges;
 mod numbers;
 mod problem;
 mod tape;

@@ -2,8 +2,13 @@
 
 mod array;
 mod flow;
+mod linalg;
 mod math;
 mod nn;
+mod random;
+mod reduction;
+mod signal;
+mod sparse;
 
 use crate::case::Case;
 
@@ -12,8 +17,13 @@ pub fn all() -> Vec<(&'static str, Case)> {
     let families = [
         ("array", array::cases()),
         ("flow", flow::cases()),
+        ("linalg", linalg::cases()),
         ("math", math::cases()),
         ("nn", nn::cases()),
+        ("random", random::cases()),
+        ("reduction", reduction::cases()),
+        ("signal", signal::cases()),
+        ("sparse", sparse::cases()),
     ];
     let label = |(family, cases): (_, Vec<_>)| cases.into_iter().map(move |case| (family, case));
     families.into_iter().flat_map(label).collect()
