@@ -60,6 +60,10 @@ impl<'a> Backward<'a> {
         self.builder.call(op)
     }
 
+    pub(crate) fn forward(&self) -> Forward<'a> {
+        self.forward
+    }
+
     /// The name of the op.
     pub fn name(&self) -> &'a str {
         self.forward.op

@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
-use millrace_graph::{AttrValue, Content, Function, FunctionLibrary, OpRegistry};
-use millrace_tensor::{DType, PartialShape, Result, Tensor};
+use millrace_graph::{AttrValue, Attrs, Content, Function, FunctionLibrary, OpRegistry};
+use millrace_tensor::{DType, PartialShape, Result, Tensor, bail};
 use smallvec::SmallVec;
+
+use crate::FlowCache;
 
 /// A tensor, by a number that only its emitter understands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -50,4 +52,29 @@ pub trait Emitter {
 
     /// Makes a function callable by later ops.
     fn add_function(&self, function: Function) -> Result<()>;
+
+    /// Where to keep what is derived from [`Emitter::functions`].
+    fn cache(&self) -> Option<&FlowCache> {
+        None
+    }
+
+    /// For a graph, how many functions enclose it. `None` if ops run at once.
+    fn nesting(&self) -> Option<usize> {
+        None
+    }
+
+    /// Replaces the op that made `output` with one that takes further `inputs` and returns more,
+    /// and gives all its outputs. An op that has already run cannot be replaced.
+    fn extend(
+        &self,
+        _output: Value,
+        _op: &str,
+        _attrs: &Attrs,
+        _inputs: &[Value],
+    ) -> Result<Values> {
+        bail!(
+            FailedPrecondition,
+            "the forward run did not save what the gradient reads"
+        )
+    }
 }

@@ -14,7 +14,7 @@ pub fn is_trainable(dtype: DType) -> bool {
 }
 
 /// The gradient of one tensor. A variable's has the type and shape of its value.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Gradient<T = Value> {
     /// A tensor of the same shape.
     Dense(T),
@@ -44,6 +44,13 @@ impl<T> Gradient<T> {
                 shape: f(shape)?,
             },
         })
+    }
+
+    /// The whole, or the values, the indices and the shape.
+    pub fn parts(self) -> Vec<T> {
+        let mut parts = Vec::new();
+        self.map(|part| parts.push(part));
+        parts
     }
 
     /// The same gradient with each tensor converted.

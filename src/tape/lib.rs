@@ -22,6 +22,6 @@ pub use emitter::{Argument, Emitter, Value, Values};
 pub use gradient::{Gradient, is_trainable};
 pub use graph::{GraphEmitter, add_gradients, add_sliced_gradients};
 pub use rule::{Kept, Rule, Rules};
-pub use rules::{rule_for, rules};
+pub use rules::{FlowCache, forward_form, rule_for, rules, symbolic_gradient};
 pub use term::Term;
 pub use trace::{Differentiate, Reversal, StepId, TensorKey, Trace};

@@ -37,9 +37,30 @@ pub enum Kept {
 pub struct Rule {
     kept: &'static [Kept],
     formula: Option<Formula>,
+    calls_functions: bool,
 }
 
 impl Rule {
+    pub(crate) const fn new(kept: &'static [Kept], formula: Formula) -> Self {
+        Self {
+            kept,
+            formula: Some(formula),
+            calls_functions: false,
+        }
+    }
+
+    pub(crate) const fn of_functions(kept: &'static [Kept], formula: Formula) -> Self {
+        Self {
+            calls_functions: true,
+            ..Self::new(kept, formula)
+        }
+    }
+
+    /// Whether its op runs functions, so that a tape must record its [`forward_form`](crate::forward_form).
+    pub fn calls_functions(&self) -> bool {
+        self.calls_functions
+    }
+
     /// Whether any gradient passes.
     pub fn is_differentiable(&self) -> bool {
         self.formula.is_some()
@@ -99,16 +120,21 @@ impl Rules {
 
     /// Adds the rule for an op.
     pub(crate) fn add(&mut self, op: &'static str, kept: &'static [Kept], formula: Formula) {
-        self.insert(op, kept, Some(formula));
+        self.insert(op, Rule::new(kept, formula));
     }
 
     /// Marks ops through which no gradient passes.
     pub(crate) fn not_differentiable(&mut self, ops: &[&'static str]) {
-        ops.iter().for_each(|op| self.insert(op, &[], None));
+        let rule = Rule {
+            kept: &[],
+            formula: None,
+            calls_functions: false,
+        };
+        ops.iter().for_each(|op| self.insert(op, rule));
     }
 
-    fn insert(&mut self, op: &'static str, kept: &'static [Kept], formula: Option<Formula>) {
-        let earlier = self.0.insert(op, Rule { kept, formula });
+    pub(crate) fn insert(&mut self, op: &'static str, rule: Rule) {
+        let earlier = self.0.insert(op, rule);
         debug_assert!(earlier.is_none(), "{op} has two gradient rules");
     }
 }

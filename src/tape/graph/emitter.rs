@@ -4,19 +4,31 @@ use std::cell::{Ref, RefCell, RefMut};
 use std::sync::Arc;
 
 use millrace_graph::{
-    ArgInput, AttrValue, Content, Function, FunctionLibrary, Graph, NodeSpec, OpRegistry, Output,
+    ArgInput, AttrValue, Attrs, Content, Function, FunctionLibrary, Graph, NodeId, NodeSpec,
+    OpRegistry, Output,
 };
 use millrace_tensor::{DType, PartialShape, Result, Tensor};
 use rustc_hash::FxHashMap;
 
-use crate::{Argument, Emitter, Value, Values};
+use crate::rules::Nest;
+use crate::{Argument, Emitter, FlowCache, Value, Values};
 
 /// The low bits of a value are the index of the output, and the others that of the node.
 const INDEX_BITS: u32 = usize::BITS / 2;
 
+enum Home<'a> {
+    /// A caller's graph.
+    Borrowed(&'a mut Graph),
+    /// The body of a function.
+    Owned(Box<Graph>),
+}
+
 /// Adds nodes called `scope/Op`, `scope/Op_1` and so on.
 pub struct GraphEmitter<'a> {
-    graph: RefCell<&'a mut Graph>,
+    graph: RefCell<Home<'a>>,
+    /// For the body of a function, where the library is.
+    nest: Option<Nest<'a>>,
+    cache: FlowCache,
     scope: String,
     /// How many names each op has tried.
     counts: RefCell<FxHashMap<String, usize>>,
@@ -25,8 +37,19 @@ pub struct GraphEmitter<'a> {
 impl<'a> GraphEmitter<'a> {
     /// An emitter that adds to `graph`, under a `scope` that may be empty.
     pub fn new(graph: &'a mut Graph, scope: &str) -> Self {
+        Self::at(Home::Borrowed(graph), None, scope)
+    }
+
+    /// An emitter that adds to the body of a function.
+    pub(crate) fn nested(body: Graph, nest: Nest<'a>) -> Self {
+        Self::at(Home::Owned(body.into()), Some(nest), "gradients")
+    }
+
+    fn at(graph: Home<'a>, nest: Option<Nest<'a>>, scope: &str) -> Self {
         Self {
             graph: graph.into(),
+            nest,
+            cache: FlowCache::default(),
             scope: match scope {
                 "" => String::new(),
                 _ => format!("{scope}/"),
@@ -48,11 +71,22 @@ impl<'a> GraphEmitter<'a> {
 
     /// The graph. Let go of it before emitting.
     pub(crate) fn graph(&self) -> Ref<'_, Graph> {
-        Ref::map(self.graph.borrow(), |graph| &**graph)
+        Ref::map(self.graph.borrow(), |home| match home {
+            Home::Borrowed(graph) => &**graph,
+            Home::Owned(graph) => graph,
+        })
     }
 
     pub(crate) fn graph_mut(&self) -> RefMut<'_, Graph> {
-        RefMut::map(self.graph.borrow_mut(), |graph| &mut **graph)
+        RefMut::map(self.graph.borrow_mut(), |home| match home {
+            Home::Borrowed(graph) => &mut **graph,
+            Home::Owned(graph) => graph,
+        })
+    }
+
+    fn outputs(&self, id: NodeId) -> Values {
+        let count = self.graph().node(id).output_types().len();
+        (0..count).map(|i| self.value(id.output(i))).collect()
     }
 
     fn free_name(&self, op: &str) -> String {
@@ -85,8 +119,7 @@ impl Emitter for GraphEmitter<'_> {
             ..NodeSpec::new(op, &self.free_name(op))
         };
         let id = self.graph_mut().add_node(spec)?;
-        let count = self.graph().node(id).output_types().len();
-        Ok((0..count).map(|i| self.value(id.output(i))).collect())
+        Ok(self.outputs(id))
     }
 
     fn constant(&self, tensor: Tensor) -> Result<Value> {
@@ -116,10 +149,31 @@ impl Emitter for GraphEmitter<'_> {
     }
 
     fn functions(&self) -> FunctionLibrary {
-        self.graph().functions().clone()
+        match self.nest {
+            Some(nest) => nest.outer.functions(),
+            None => self.graph().functions().clone(),
+        }
     }
 
     fn add_function(&self, function: Function) -> Result<()> {
-        self.graph_mut().add_function(&Arc::new(function), None)
+        match self.nest {
+            Some(nest) => nest.outer.add_function(function),
+            None => self.graph_mut().add_function(&Arc::new(function), None),
+        }
+    }
+
+    fn cache(&self) -> Option<&FlowCache> {
+        Some(self.nest.map_or(&self.cache, |nest| nest.cache))
+    }
+
+    fn nesting(&self) -> Option<usize> {
+        Some(self.nest.map_or(0, |nest| nest.depth))
+    }
+
+    fn extend(&self, output: Value, op: &str, attrs: &Attrs, inputs: &[Value]) -> Result<Values> {
+        let id = self.output(output).node;
+        let inputs: Vec<_> = inputs.iter().map(|&input| self.output(input)).collect();
+        self.graph_mut().extend_node(id, op, attrs, &inputs)?;
+        Ok(self.outputs(id))
     }
 }

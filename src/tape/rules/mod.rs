@@ -19,10 +19,26 @@ use millrace_tensor::{Result, error};
 use once_cell::sync::Lazy;
 
 use crate::{Rule, Rules};
+pub(crate) use flow::Nest;
+pub use flow::{FlowCache, forward_form, symbolic_gradient};
 
 /// The rule for an op with these attributes, or the error that names it.
-pub fn rule_for(op: &str, _attrs: &Attrs, _functions: &FunctionLibrary) -> Result<&'static Rule> {
-    (rules().get(op)).ok_or_else(|| error!(NotFound, "No gradient defined for op: {op}"))
+pub fn rule_for(op: &str, attrs: &Attrs, functions: &FunctionLibrary) -> Result<&'static Rule> {
+    let own = (rules().get(op)).or_else(|| functions.get(op).map(|_| &flow::CALL));
+    // Python marks every call, for a gradient that means the same as ours.
+    let custom =
+        (attrs.get("_gradient_op_type")).filter(|_| !own.is_some_and(Rule::calls_functions));
+    if custom.is_none() {
+        return own.ok_or_else(|| error!(NotFound, "No gradient defined for op: {op}"));
+    }
+    let custom = attrs.string("_gradient_op_type")?;
+    let saved = functions.registered_gradient(custom).map(|_| &flow::SAVED);
+    saved.or_else(|| rules().get(custom)).ok_or_else(|| {
+        error!(
+            NotFound,
+            "No gradient defined for op: {op}, whose custom gradient {custom} was not saved"
+        )
+    })
 }
 
 /// The rules of the built-in ops.
