@@ -24,6 +24,12 @@ mod headers {
 
     const HEADERS: &[Header] = &[
         Header {
+            path: "millrace/gradients.h",
+            module: "gradients.rs",
+            includes: &["tensorflow/c/c_api.h"],
+            types: &[],
+        },
+        Header {
             path: "millrace/millrace.h",
             module: "millrace.rs",
             includes: &[],

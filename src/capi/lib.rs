@@ -17,6 +17,7 @@ pub mod boundary;
 pub mod c_api;
 pub mod c_api_experimental;
 pub mod eager;
+pub mod gradients;
 #[allow(dead_code)]
 pub(crate) mod loader;
 pub mod millrace;

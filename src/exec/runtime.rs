@@ -9,7 +9,7 @@ use std::task::Waker;
 use std::time::{Duration, Instant};
 
 use millrace_compute::ThreadPool;
-use millrace_graph::{FunctionLibrary, FunctionRef};
+use millrace_graph::{Function, FunctionLibrary, FunctionRef};
 use millrace_proto::ConfigProto;
 use millrace_tensor::{Result, bail};
 use parking_lot::RwLock;
@@ -49,6 +49,8 @@ pub struct Runtime {
     resources: Resources,
     cancellation: Cancellation,
     library: RwLock<FunctionLibrary>,
+    /// The functions that kernels have made. Their names hold a hash of their contents.
+    derived: RwLock<FxHashMap<Arc<str>, Arc<Function>>>,
     /// The functions that kernels have called, as opposed to those that were inlined.
     called: RwLock<FxHashMap<FunctionRef, Arc<Callable>>>,
 }
@@ -64,6 +66,7 @@ impl Runtime {
             resources: Resources::default(),
             cancellation: Cancellation::default(),
             library: RwLock::default(),
+            derived: RwLock::default(),
             called: RwLock::default(),
         }
     }
@@ -129,6 +132,10 @@ impl Runtime {
         self.called.write().clear();
     }
 
+    pub(crate) fn add_derived(&self, function: Arc<Function>) {
+        (self.derived.write()).insert(function.name().clone(), function);
+    }
+
     pub(crate) fn function(&self, function: &FunctionRef) -> Result<Arc<Callable>> {
         if let Some(callable) = self.called.read().get(function)
             && callable.is_current(self)
@@ -137,7 +144,11 @@ impl Runtime {
         }
         // Held to the end, so that a plan of a replaced function cannot be stored.
         let library = self.library.read_recursive();
-        let callable = Arc::new(Callable::from_function(self, &library, function)?);
+        let mut all = library.clone();
+        for derived in self.derived.read().values() {
+            all.add(derived.clone(), self.registry().ops())?;
+        }
+        let callable = Arc::new(Callable::from_function(self, &all, function)?);
         let mut called = self.called.write();
         let known = called.entry(function.clone()).or_insert(callable.clone());
         if !known.is_current(self) {

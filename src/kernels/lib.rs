@@ -5,6 +5,8 @@
 
 #![forbid(unsafe_code)]
 
+mod symbolic_gradient;
+
 use std::sync::Arc;
 
 use millrace_exec::Registry;
@@ -27,6 +29,7 @@ pub fn registry() -> &'static Arc<Registry> {
         millrace_kernels_sparse::register(&mut registry);
         millrace_kernels_state::register(&mut registry);
         millrace_kernels_text::register(&mut registry);
+        symbolic_gradient::register(&mut registry);
         Arc::new(registry)
     });
     &REGISTRY

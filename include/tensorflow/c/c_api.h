@@ -708,6 +708,42 @@ void TF_OperationGetAttrValueProto(struct TF_Operation *oper,
                                    TF_Status *status);
 
 /**
+ * `TF_AddGradientsWithPrefix` without a prefix.
+ */
+TF_CAPI_EXPORT
+void TF_AddGradients(struct TF_Graph *g,
+                     struct TF_Output *y,
+                     int ny,
+                     struct TF_Output *x,
+                     int nx,
+                     struct TF_Output *dx,
+                     TF_Status *status,
+                     struct TF_Output *dy);
+
+/**
+ * Adds operations that compute the gradient of the sum of the `ny` tensors `y` with respect to each
+ * of the `nx` tensors `x`, and writes them to `dy`. `dx` has a gradient for each `y`, or is NULL for
+ * ones. The gradient of a resource variable's handle is that of its value.
+ *
+ * An `x` from which no `y` is computed is an error. One whose gradient is stopped on the way gets a
+ * NULL operation. On failure the graph is unchanged.
+ *
+ * The operations are named under `prefix`, which must be unused, or if that is NULL under
+ * "gradients", "gradients_1" and so on. A call, branch or loop between `x` and `y` may gain
+ * outputs, which its gradient reads; sessions that have already run it carry on.
+ */
+TF_CAPI_EXPORT
+void TF_AddGradientsWithPrefix(struct TF_Graph *g,
+                               const char *prefix,
+                               struct TF_Output *y,
+                               int ny,
+                               struct TF_Output *x,
+                               int nx,
+                               struct TF_Output *dx,
+                               TF_Status *status,
+                               struct TF_Output *dy);
+
+/**
  * Makes an empty graph. Free it with `TF_DeleteGraph`.
  */
 TF_CAPI_EXPORT struct TF_Graph *TF_NewGraph(void);
@@ -915,8 +951,8 @@ struct TF_ImportGraphDefResults *TF_GraphImportGraphDefWithResultsNoSerializatio
                                                                                   TF_Status *status);
 
 /**
- * A serialised `KernelList` with one entry for each op that can run, and the types that it takes. Free it
- * with `TF_DeleteBuffer`.
+ * A serialised `KernelList` with one entry for each built-in op that can run and for each kernel of a
+ * plugin, and the types that it takes. Free it with `TF_DeleteBuffer`.
  */
 TF_CAPI_EXPORT TF_Buffer *TF_GetAllRegisteredKernels(TF_Status *status);
 

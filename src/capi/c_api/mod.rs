@@ -7,6 +7,7 @@ pub mod description;
 pub mod device_list;
 pub mod function;
 pub mod get_attr;
+pub mod gradients;
 pub mod graph;
 pub mod import;
 pub mod kernel_list;

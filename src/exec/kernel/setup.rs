@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use millrace_compute::ThreadPool;
-use millrace_graph::{Attrs, OpSignature};
+use millrace_graph::{Attrs, FunctionLibrary, OpRegistry, OpSignature};
 use millrace_proto::ConfigProto;
 use millrace_tensor::{DType, PartialShape, Result, Tensor};
 use smallvec::SmallVec;
@@ -123,6 +123,19 @@ impl<'a> Setup<'a> {
             .iter()
             .map(|body| Plan::new(self.runtime, body))
             .collect()
+    }
+
+    /// Lets `derive` add to a copy of the function library. The kernel may then call what it added.
+    pub fn derive_functions<T>(
+        &self,
+        derive: impl FnOnce(Arc<OpRegistry>, FunctionLibrary) -> Result<(T, FunctionLibrary)>,
+    ) -> Result<T> {
+        let known = self.runtime.library();
+        let (result, all) = derive(self.runtime.registry().ops().clone(), known.clone())?;
+        for function in all.iter().filter(|each| known.get(each.name()).is_none()) {
+            self.runtime.add_derived(function.clone());
+        }
+        Ok(result)
     }
 
     /// The threads that will share the kernel's work, and may share the packing.

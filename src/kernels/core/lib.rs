@@ -35,6 +35,7 @@ pub mod variant;
 pub mod widen;
 pub mod window;
 
+pub use control::call_kernel;
 use millrace_exec::Registry;
 
 /// Adds this crate's ops and rewrites.

@@ -2,6 +2,7 @@
 //! into or out of a graph that runs as dataflow.
 
 use millrace_exec::{Kernel, Registry, Setup, kernel};
+use millrace_graph::FunctionRef;
 use millrace_tensor::Result;
 
 pub(super) fn register(registry: &mut Registry) {
@@ -12,7 +13,11 @@ pub(super) fn register(registry: &mut Registry) {
 }
 
 fn call(setup: &mut Setup<'_>) -> Result<Box<dyn Kernel>> {
-    let function = setup.attrs().function("f")?.clone();
+    call_kernel(setup.attrs().function("f")?.clone())
+}
+
+/// A kernel that calls `function` with its inputs.
+pub fn call_kernel(function: FunctionRef) -> Result<Box<dyn Kernel>> {
     kernel(move |cx, inputs| {
         let arguments = (0..inputs.count())
             .map(|index| inputs.take(index))

@@ -7,6 +7,7 @@ mod dataflow;
 mod tests;
 mod while_loop;
 
+pub use call::call_kernel;
 use millrace_exec::{NodeId, Program, Registry, Value};
 use millrace_tensor::{Bool, Result, TString, Tensor, bf16, f16, with_element};
 

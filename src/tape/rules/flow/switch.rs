@@ -5,12 +5,10 @@ use crate::Kept::{Input, Output};
 use crate::{Backward, Gradient, Rules, Term};
 
 pub(super) fn register(rules: &mut Rules) {
-    for name in ["Switch", "RefSwitch"] {
-        rules.add(name, &[Input(1)], |op| {
-            op.give(0, || switch(op));
-            Ok(())
-        });
-    }
+    rules.add("Switch", &[Input(1)], |op| {
+        op.give(0, || switch(op));
+        Ok(())
+    });
     rules.add("Merge", &[Output(1)], |op| {
         let (grad, chosen) = (op.grad(0), op.output(1));
         for i in 0..op.input_count() {
