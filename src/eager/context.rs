@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use millrace_exec::{Device, LOCAL_TASK, Registry, Runtime, RuntimeOptions};
 use millrace_graph::OpSignature;
 use millrace_proto::ConfigProto;
+use millrace_tape::FlowCache;
 use millrace_tensor::{Result, bail, error};
 use parking_lot::{Mutex, RwLock};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -40,6 +41,8 @@ pub struct Context {
     executor: Executor,
     per_thread: PerThread,
     pub(crate) tapes: Arc<Tapes>,
+    /// The functions that gradients have derived from those of the library.
+    pub(crate) derived: FlowCache,
     /// How often each function was added and not removed. Its lock orders changes to the library.
     pub(crate) function_uses: Mutex<FxHashMap<Arc<str>, usize>>,
 }
@@ -64,6 +67,7 @@ impl Context {
             executor: Executor::new(options.is_async, 0),
             per_thread: PerThread::default(),
             tapes: Arc::default(),
+            derived: FlowCache::default(),
             function_uses: Mutex::default(),
         })
     }

@@ -35,6 +35,7 @@ impl Context {
         let mut library = self.engine.runtime.library();
         library.remove(name)?;
         self.engine.runtime.replace_library(library);
+        self.derived.clear();
         // Any plan may have inlined it.
         self.engine.keep_kernels(|kernel| !kernel.is_planned());
         Ok(())

@@ -35,6 +35,7 @@ impl Argument {
 }
 
 /// A device that the caller asked for.
+#[derive(Clone)]
 pub(crate) struct Requested {
     /// As the caller spelled it.
     text: String,
@@ -232,6 +233,22 @@ impl Op {
     pub(crate) fn end_execution(&mut self, device: &'static Device) {
         self.inputs.clear();
         self.ran_on = Some(device);
+    }
+
+    /// Has `execute` run the function `name` in the op's place, on the same inputs.
+    pub(crate) fn execute_as(
+        &mut self,
+        name: &str,
+        execute: impl FnOnce(&mut Self) -> Result<()>,
+    ) -> Result<()> {
+        let mut other = Self::new(name);
+        other.requested.clone_from(&self.requested);
+        other.cancellation.clone_from(&self.cancellation);
+        (self.inputs.iter()).for_each(|input| other.add_input(input.clone()));
+        execute(&mut other)?;
+        self.inputs.clear();
+        self.ran_on = other.ran_on;
+        Ok(())
     }
 
     #[inline]

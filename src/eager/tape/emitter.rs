@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use millrace_exec::Device;
 use millrace_graph::{AttrValue, Content, Function, FunctionLibrary, OpRegistry};
-use millrace_tape::{Argument, Builder, Emitter, Gradient, Term, Value, Values};
+use millrace_tape::{Argument, Builder, Emitter, FlowCache, Gradient, Term, Value, Values};
 use millrace_tensor::{DType, PartialShape, Result, Tensor, error};
 
 use super::saved::{Saved, variable};
@@ -131,6 +131,10 @@ impl Emitter for EagerEmitter<'_> {
 
     fn functions(&self) -> FunctionLibrary {
         self.context.engine.runtime.library()
+    }
+
+    fn cache(&self) -> Option<&FlowCache> {
+        Some(&self.context.derived)
     }
 
     fn add_function(&self, function: Function) -> Result<()> {

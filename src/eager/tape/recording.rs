@@ -3,16 +3,17 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
-use millrace_tape::rule_for;
-use millrace_tensor::Result;
+use millrace_tape::{forward_form, is_trainable, rule_for};
+use millrace_tensor::{DType, Result};
 use parking_lot::RwLock;
 use smallvec::SmallVec;
 
-use super::saved::output_key;
 use super::step::Method;
-use super::{NO_THREAD, State};
+use super::{EagerEmitter, NO_THREAD, State};
 use crate::engine::Kernel;
 use crate::{Context, Op, SharedHandle};
+
+type States = SmallVec<[Arc<State>; 2]>;
 
 /// A number that no other thread has or had.
 pub(super) fn this_thread() -> u64 {
@@ -48,7 +49,7 @@ impl Tapes {
     }
 
     /// Those that would record an op with these inputs.
-    fn recording(&self, inputs: &[SharedHandle]) -> SmallVec<[Arc<State>; 2]> {
+    fn recording(&self, inputs: &[SharedHandle]) -> States {
         let thread = this_thread();
         let is_here = |state: &&Arc<State>| state.thread.load(Relaxed) == thread;
         let mut found = SmallVec::from_iter(self.states.read().iter().filter(is_here).cloned());
@@ -70,20 +71,43 @@ impl Context {
         if tapes.is_empty() {
             return self.run(op, room, emit);
         }
-        let kernel = self
-            .engine
-            .with_kernel(op, |kernel, _| Ok(kernel.clone()))?;
-        let inputs = op.inputs.clone();
-        let mut outputs = SmallVec::<[_; 2]>::new();
-        self.run(op, room, |made| outputs.push(made))?;
-        if outputs.iter().any(|output| output_key(output).is_some()) {
-            for tape in tapes {
-                if let Some(method) = self.method(&tape, &kernel) {
-                    tape.record(method, &inputs, &outputs);
+        let kernel = self.kernel(op)?;
+        let mut methods = self.methods(tapes, &kernel);
+        let count = kernel.output_types().len();
+        let calls_functions = |(_, method): &(_, Method)| matches!(method, Method::Rule(rule, _) if rule.calls_functions());
+        let form = match count <= room && methods.iter().any(calls_functions) {
+            true => forward_form(
+                &EagerEmitter::new(self),
+                op.name(),
+                &kernel.attrs,
+                op.input_types(),
+            )?,
+            false => None,
+        };
+
+        let (inputs, mut outputs) = (op.inputs.clone(), SmallVec::<[_; 2]>::new());
+        let collect = |made| outputs.push(made);
+        match form {
+            None => self.run(op, room, collect)?,
+            // It also returns what its gradient will read.
+            Some(name) => op.execute_as(&name, |wider| {
+                let kernel = self.kernel(wider)?;
+                let rule = rule_for(&name, &kernel.attrs, &self.engine.runtime.library())?;
+                for (_, method) in methods.iter_mut().filter(|each| calls_functions(each)) {
+                    *method = Method::Rule(rule, kernel.clone());
                 }
-            }
+                self.run(wider, usize::MAX, collect)
+            })?,
         }
-        outputs.into_iter().for_each(emit);
+        for (tape, method) in methods {
+            let is_rule = matches!(method, Method::Rule(..));
+            tape.record(
+                method,
+                &inputs,
+                if is_rule { &outputs } else { &outputs[..count] },
+            );
+        }
+        outputs.into_iter().take(count).for_each(emit);
         Ok(())
     }
 
@@ -91,29 +115,35 @@ impl Context {
     pub(crate) fn record_copy(&self, source: &SharedHandle, copy: &SharedHandle) -> Result<()> {
         let mut op = Op::new("Identity");
         op.add_input(source.clone());
-        for tape in self.tapes.recording(&op.inputs) {
-            let kernel = self
-                .engine
-                .with_kernel(&op, |kernel, _| Ok(kernel.clone()))?;
-            if let Some(method) = self.method(&tape, &kernel) {
-                tape.record(method, &op.inputs, std::slice::from_ref(copy));
-            }
+        let tapes = self.tapes.recording(&op.inputs);
+        for (tape, method) in self.methods(tapes, &self.kernel(&op)?) {
+            tape.record(method, &op.inputs, std::slice::from_ref(copy));
         }
         Ok(())
     }
 
-    /// How gradients pass through an op, unless none do.
-    fn method(&self, tape: &State, kernel: &Arc<Kernel>) -> Option<Method> {
+    fn kernel(&self, op: &Op) -> Result<Arc<Kernel>> {
+        self.engine.with_kernel(op, |kernel, _| Ok(kernel.clone()))
+    }
+
+    /// How gradients pass through an op on each of `tapes`, as far as any do.
+    fn methods(&self, tapes: States, kernel: &Arc<Kernel>) -> SmallVec<[(Arc<State>, Method); 2]> {
+        let has_gradient = |&dtype: &DType| is_trainable(dtype) && dtype != DType::Resource;
+        if !kernel.output_types().iter().any(has_gradient) {
+            return SmallVec::new();
+        }
         let name = kernel.name();
-        if let Some(custom) = tape
-            .with(|record| record.overrides.get(name).cloned())
-            .ok()?
-        {
-            return Some(Method::Custom(custom, Some(kernel.clone())));
-        }
-        match rule_for(name, &kernel.attrs, &self.engine.runtime.library()) {
-            Ok(rule) => (rule.is_differentiable()).then(|| Method::Rule(rule, kernel.clone())),
-            Err(error) => Some(Method::Missing(error)),
-        }
+        let rule = rule_for(name, &kernel.attrs, &self.engine.runtime.library());
+        let with_method = |tape: Arc<State>| {
+            let custom = tape.with(|record| record.overrides.get(name).cloned());
+            let method = match (custom.ok()?, &rule) {
+                (Some(custom), _) => Method::Custom(custom, Some(kernel.clone())),
+                (None, Ok(rule)) if rule.is_differentiable() => Method::Rule(rule, kernel.clone()),
+                (None, Ok(_)) => return None,
+                (None, Err(error)) => Method::Missing(error.clone()),
+            };
+            Some((tape, method))
+        };
+        tapes.into_iter().filter_map(with_method).collect()
     }
 }
