@@ -36,6 +36,12 @@ mod headers {
             types: &[],
         },
         Header {
+            path: "millrace/saved_model.h",
+            module: "saved_model.rs",
+            includes: &["tensorflow/c/c_api.h"],
+            types: &[],
+        },
+        Header {
             path: "millrace/tape.h",
             module: "tape.rs",
             includes: &["tensorflow/c/eager/c_api_experimental.h"],

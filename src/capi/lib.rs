@@ -21,6 +21,7 @@ pub mod gradients;
 #[allow(dead_code)]
 pub(crate) mod loader;
 pub mod millrace;
+pub mod saved_model;
 pub mod tape;
 pub mod tf_attrtype;
 pub mod tf_buffer;

@@ -40,4 +40,5 @@ pub use registry::{Flow, OpEntry, Prepare, Registry};
 pub use runtime::{RunControl, Runtime, RuntimeOptions};
 pub use state::{
     Cancellation, Constant, Handle, HeldVariable, Packed, Parcel, Rendezvous, Resources, Variable,
+    resource_name,
 };

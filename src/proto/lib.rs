@@ -43,3 +43,20 @@ pub fn try_copy(bytes: &[u8]) -> Result<Bytes> {
     copy.extend_from_slice(bytes);
     Ok(copy.into())
 }
+
+/// An encoded message without the fields of these numbers. The others, known or not, keep their bytes.
+pub fn without_fields(mut encoded: &[u8], numbers: &[u32]) -> Result<Vec<u8>> {
+    use prost::encoding::{DecodeContext, decode_key, skip_field};
+    let mut kept = try_vec(encoded.len())?;
+    while !encoded.is_empty() {
+        let start = encoded;
+        let number = decode_key(&mut encoded).and_then(|(number, kind)| {
+            skip_field(kind, number, &mut encoded, DecodeContext::default()).map(|()| number)
+        });
+        let number = number.map_err(|cause| error!(InvalidArgument, "Invalid message: {cause}"))?;
+        if !numbers.contains(&number) {
+            kept.extend_from_slice(&start[..start.len() - encoded.len()]);
+        }
+    }
+    Ok(kept)
+}

@@ -1,15 +1,17 @@
-//! Sessions and SavedModel loading.
+//! Sessions, and the loading and saving of SavedModels.
 
 #![forbid(unsafe_code)]
 
 mod options;
 mod partial;
 mod reset;
+mod save;
 mod saved_model;
 mod seen;
 mod session;
 
 pub use options::SessionOptions;
 pub use reset::reset;
+pub use save::{SaveOptions, Signature};
 pub use saved_model::{LoadedModel, load_saved_model};
 pub use session::{Request, Session};

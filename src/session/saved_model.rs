@@ -14,9 +14,12 @@ use millrace_proto::{
 use millrace_tensor::{Code, Result, ResultExt, Tensor, bail, ensure, error};
 use parking_lot::RwLock;
 
+use crate::save::Source;
 use crate::{Request, Session, SessionOptions};
 
-const INIT_SIGNATURE: &str = "__saved_model_init_op";
+/// The prefix of the checkpoint within a model's folder.
+pub(crate) const CHECKPOINT: &str = "variables/variables";
+pub(crate) const INIT_SIGNATURE: &str = "__saved_model_init_op";
 
 /// A model that is ready to run.
 pub struct LoadedModel {
@@ -40,7 +43,7 @@ pub fn load_saved_model(
     ensure!(destination.nodes().is_empty(), "Graph is non-empty.");
     let (file, contents) = read_model(folder)?;
     let in_file = || String::from_utf8_lossy(&file);
-    let (encoded, meta) = choose(contents, tags).within(in_file)?;
+    let (encoded, meta) = choose(contents.clone(), tags).within(in_file)?;
 
     let mut imported = Graph::new(destination.ops().clone());
     let definition = (meta.graph_def.as_ref())
@@ -49,13 +52,13 @@ pub fn load_saved_model(
         .import_graph_def(definition, &ImportOptions::default())
         .within(in_file)?;
     let mut session = Session::new(registry, Arc::new(RwLock::new(imported)), options)?;
+    session.extend();
 
     let assets = asset_feeds(&meta, folder).within(in_file)?;
-    let variables = join(folder, "variables/variables");
+    let variables = join(folder, CHECKPOINT);
     // A model without variables has no checkpoint.
-    if let Some(saver) = &meta.saver_def
-        && exists([&variables[..], b".index"].concat())?
-    {
+    let has_checkpoint = meta.saver_def.is_some() && exists([&variables[..], b".index"].concat())?;
+    if let Some(saver) = meta.saver_def.as_ref().filter(|_| has_checkpoint) {
         let mut feeds = assets.clone();
         feeds.push((
             saver.filename_tensor_name.clone(),
@@ -68,7 +71,15 @@ pub fn load_saved_model(
     }
 
     std::mem::swap(&mut *destination, &mut *session.graph.write());
+    let source = Source::new(
+        folder,
+        contents,
+        encoded.clone(),
+        &destination,
+        has_checkpoint,
+    );
     drop(destination);
+    session.source = Some(Box::new(source));
     session.graph = graph;
     Ok(LoadedModel {
         session,
@@ -77,7 +88,7 @@ pub fn load_saved_model(
 }
 
 /// The name of the model's file, and its contents in the binary format.
-fn read_model(folder: &[u8]) -> Result<(Vec<u8>, Bytes)> {
+pub(crate) fn read_model(folder: &[u8]) -> Result<(Vec<u8>, Bytes)> {
     let file = join(folder, "saved_model.pb");
     if exists(&file)? {
         let contents = millrace_files::read(&file)?;
@@ -141,8 +152,8 @@ fn choose(file: Bytes, tags: &[&str]) -> Result<(Bytes, MetaGraphDef)> {
     )
 }
 
-/// The name of each asset's tensor, with the path of its file.
-fn asset_feeds(meta: &MetaGraphDef, folder: &[u8]) -> Result<Vec<(String, Tensor)>> {
+/// The assets, from either of the places where they have been listed.
+pub(crate) fn asset_defs(meta: &MetaGraphDef) -> Result<Vec<AssetFileDef>> {
     let mut assets = meta.asset_file_def.clone();
     if assets.is_empty()
         && let Some(Kind::AnyList(list)) = collection(meta, "saved_model_assets")
@@ -153,6 +164,11 @@ fn asset_feeds(meta: &MetaGraphDef, folder: &[u8]) -> Result<Vec<(String, Tensor
             .map(|any| decode::<AssetFileDef>(any.value.clone()));
         assets = decoded.collect::<Result<_>>()?;
     }
+    Ok(assets)
+}
+
+/// The name of each asset's tensor, with the path of its file.
+fn asset_feeds(meta: &MetaGraphDef, folder: &[u8]) -> Result<Vec<(String, Tensor)>> {
     let feed = |asset: &AssetFileDef| {
         let name = (asset.tensor_info.as_ref().and_then(tensor_name)).ok_or_else(|| {
             error!(
@@ -165,11 +181,11 @@ fn asset_feeds(meta: &MetaGraphDef, folder: &[u8]) -> Result<Vec<(String, Tensor
             Tensor::string(join(join(folder, "assets"), &asset.filename))?,
         ))
     };
-    assets.iter().map(feed).collect()
+    asset_defs(meta)?.iter().map(feed).collect()
 }
 
 /// The op that fills tables and the like, under any of the names that it has had.
-fn init_op(meta: &MetaGraphDef) -> Result<Option<&str>> {
+pub(crate) fn init_op(meta: &MetaGraphDef) -> Result<Option<&str>> {
     if let Some(signature) = meta.signature_def.get(INIT_SIGNATURE) {
         let name = signature.outputs.get(INIT_SIGNATURE).and_then(tensor_name);
         return name
@@ -183,11 +199,11 @@ fn init_op(meta: &MetaGraphDef) -> Result<Option<&str>> {
     }
 }
 
-fn collection<'a>(meta: &'a MetaGraphDef, name: &str) -> Option<&'a Kind> {
+pub(crate) fn collection<'a>(meta: &'a MetaGraphDef, name: &str) -> Option<&'a Kind> {
     meta.collection_def.get(name)?.kind.as_ref()
 }
 
-fn tensor_name(info: &TensorInfo) -> Option<&str> {
+pub(crate) fn tensor_name(info: &TensorInfo) -> Option<&str> {
     match info.encoding.as_ref()? {
         Encoding::Name(name) => Some(name),
         _ => None,

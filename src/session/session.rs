@@ -12,6 +12,7 @@ use rustc_hash::FxHashMap;
 
 use crate::options::timeout;
 use crate::partial::PartialRuns;
+use crate::save::Source;
 use crate::seen::Seen;
 use crate::{SessionOptions, reset};
 
@@ -75,6 +76,8 @@ pub struct Session {
     timeout: Option<Duration>,
     planned: RwLock<FxHashMap<Signature, Arc<Planned>>>,
     lanes: Lanes<Lane>,
+    /// What it was loaded from.
+    pub(crate) source: Option<Box<Source>>,
     _enrolment: reset::Enrolment,
 }
 
@@ -98,6 +101,7 @@ impl Session {
             timeout: timeout(options.config.operation_timeout_in_ms),
             planned: RwLock::default(),
             lanes: Lanes::new(),
+            source: None,
             _enrolment: enrolment,
         })
     }

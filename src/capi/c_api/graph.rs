@@ -159,7 +159,7 @@ impl TF_Operation {
     ///
     /// # Safety
     /// `oper` is NULL or a valid operation.
-    pub(super) unsafe fn read<T>(
+    pub(crate) unsafe fn read<T>(
         oper: *const TF_Operation,
         read: impl FnOnce(&TF_Graph, &Graph, &Node) -> Result<T>,
     ) -> Result<T> {
@@ -179,7 +179,7 @@ fn upgrade(graph: &Weak<TF_Graph>) -> Result<Arc<TF_Graph>> {
 
 /// The index of an input, an output or an attribute.
 #[inline]
-pub(super) fn position(index: c_int) -> Result<usize> {
+pub(crate) fn position(index: c_int) -> Result<usize> {
     usize::try_from(index).map_err(|_| error!(OutOfRange, "the index {index} is negative"))
 }
 

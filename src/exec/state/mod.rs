@@ -9,5 +9,5 @@ mod variable;
 pub use cancellation::Cancellation;
 pub use constant::{Constant, Packed};
 pub use rendezvous::{Parcel, Rendezvous};
-pub use resources::{Handle, Resources};
+pub use resources::{Handle, Resources, resource_name};
 pub use variable::{HeldVariable, Variable};

@@ -4,11 +4,24 @@ use std::any::{Any, TypeId};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use millrace_graph::Attrs;
 use millrace_tensor::{DType, Result, Tensor, error};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
 use crate::Variable;
+
+/// The `shared_name` with which TensorFlow asks for a new variable in every run.
+const ANONYMOUS: &str = "cd2c89b7-88b7-44c8-ad83-06c2a9158347";
+
+/// The name under which a node's resource is shared; `None` if each run makes a new one.
+pub fn resource_name<'a>(node: &'a str, attrs: &'a Attrs) -> Result<Option<&'a str>> {
+    Ok(match attrs.string("shared_name")? {
+        ANONYMOUS => None,
+        "" => Some(node),
+        shared => Some(shared),
+    })
+}
 
 /// The element of a resource tensor. It holds its resource, so that using it needs no look-up.
 #[derive(Clone)]

@@ -3,15 +3,13 @@
 
 use millrace_exec::{
     Editor, Handle, Kernel, Outputs, Prepare, Registry, Resources, Setup, Variable, kernel,
+    resource_name,
 };
 use millrace_graph::{Attrs, ShapeContext, ShapeRule};
 use millrace_tensor::{Bool, DType, PartialShape, Result, Tensor, bail, ensure};
 
 use crate::elementwise::BinaryOp;
 use crate::shapes;
-
-/// The `shared_name` with which TensorFlow asks for a new variable in every run.
-const ANONYMOUS: &str = "cd2c89b7-88b7-44c8-ad83-06c2a9158347";
 
 pub(crate) fn register(registry: &mut Registry) {
     registry
@@ -85,15 +83,6 @@ fn assigned_shape(cx: &ShapeContext<'_>) -> Result<Vec<PartialShape>> {
         true => cx.shape(0).merge(cx.shape(1))?,
         false => cx.shape(1).clone(),
     }])
-}
-
-/// The name under which a node's resource is shared; `None` if each run makes a new one.
-pub fn resource_name<'a>(node: &'a str, attrs: &'a Attrs) -> Result<Option<&'a str>> {
-    Ok(match attrs.string("shared_name")? {
-        ANONYMOUS => None,
-        "" => Some(node),
-        shared => Some(shared),
-    })
 }
 
 /// The handle that a node gives in every run; `None` for an anonymous variable.

@@ -4,9 +4,8 @@ use std::future::poll_fn;
 use std::sync::Arc;
 use std::task::{Poll, Waker};
 
-use millrace_exec::{Flow, Handle, Kernel, Outputs, Registry, Setup, kernel};
+use millrace_exec::{Flow, Handle, Kernel, Outputs, Registry, Setup, kernel, resource_name};
 use millrace_kernels_core::shapes;
-use millrace_kernels_core::variable::resource_name;
 use millrace_tensor::{DType, Result, Tensor};
 
 #[derive(Default)]

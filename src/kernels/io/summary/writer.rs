@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
-use millrace_exec::{Context, Handle, Inputs, Kernel, Outputs, Prepare, Registry, Setup, kernel};
+use millrace_exec::{
+    Context, Handle, Inputs, Kernel, Outputs, Prepare, Registry, Setup, kernel, resource_name,
+};
 use millrace_kernels_core::shapes;
-use millrace_kernels_core::variable::resource_name;
 use millrace_proto::{GraphDef, decode, try_copy};
 use millrace_tensor::{Code, Error, Result, Tensor, ensure, error};
 use parking_lot::Mutex;

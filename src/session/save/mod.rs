@@ -1,0 +1,41 @@
+//! Writing a session as a SavedModel.
+
+mod folder;
+mod meta_graph;
+mod options;
+mod saver;
+mod source;
+
+use millrace_exec::{Callable, Workspace};
+use millrace_tensor::{Result, ResultExt, Tensor, ensure};
+
+use self::meta_graph::Export;
+pub use self::options::{SaveOptions, Signature};
+pub(crate) use self::source::Source;
+use crate::Session;
+
+impl Session {
+    /// Writes the graph as this session has seen it, with the current variables, to `folder`. However
+    /// the save ends, the folder holds what it held before or the whole of the new model.
+    pub fn save_model(&self, folder: &[u8], options: &SaveOptions) -> Result<()> {
+        ensure!(!folder.is_empty(), "the folder's name is empty");
+        self.runtime.cancellation().check()?;
+        let graph = self.with_graph(millrace_graph::Graph::fork);
+        let export = Export::new(graph, self.source.as_deref(), options)?;
+        let write_checkpoint = |prefix: &[u8]| {
+            let Some(saver) = &export.saver else {
+                return Ok(());
+            };
+            let (feeds, targets) = ([saver.prefix], [saver.save]);
+            Callable::from_graph(&self.runtime, &export.graph, &feeds, &[], &targets)?.run(
+                &self.runtime,
+                &Default::default(),
+                &mut Workspace::default(),
+                &[&Tensor::string(prefix)?],
+                &mut Vec::new(),
+            )
+        };
+        folder::replace(folder, &export, &write_checkpoint)
+            .within(|| format!("saving to {}", String::from_utf8_lossy(folder)))
+    }
+}
