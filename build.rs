@@ -79,6 +79,16 @@ mod headers {
             types: &[],
         },
         Header {
+            path: "tensorflow/c/eager/c_api_unified_experimental.h",
+            module: "eager/c_api_unified_experimental/mod.rs",
+            includes: &[
+                "tensorflow/c/eager/c_api.h",
+                "tensorflow/c/tf_datatype.h",
+                "tensorflow/c/tf_status.h",
+            ],
+            types: &[],
+        },
+        Header {
             path: "tensorflow/c/eager/dlpack.h",
             module: "eager/dlpack.rs",
             includes: &["tensorflow/c/eager/c_api.h"],

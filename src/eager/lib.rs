@@ -19,6 +19,7 @@ mod per_thread;
 mod placement;
 mod tape;
 mod tracer;
+mod unified;
 
 pub use cancellation::CancellationManager;
 pub use context::{Context, ContextOptions};
@@ -28,3 +29,4 @@ pub use op::{Attr, InputFact, Op};
 pub use placement::PlacementPolicy;
 pub use tape::{CustomCall, CustomGradient, EagerEmitter, Tape};
 pub use tracer::Tracing;
+pub use unified::{AbstractOp, AbstractTensor, Mode, Trace, TracedTensor};

@@ -9,8 +9,7 @@ use std::{fs, io};
 use millrace_tensor::Result;
 use rustix::fs::{CWD, RenameFlags, renameat_with};
 
-use crate::file::local_path;
-use crate::io_error;
+use crate::{io_error, local_path};
 
 /// A folder that is being built to take another's place. Dropping it leaves nothing behind.
 pub struct Successor {
@@ -26,7 +25,7 @@ impl Successor {
     /// the folder cannot be exchanged: it is not local, nothing can be made beside it, it holds the
     /// working directory, or its file system cannot.
     pub fn begin(folder: &[u8]) -> Result<Option<Self>> {
-        let Ok(path) = local_path(folder) else {
+        let Some(path) = local_path(folder) else {
             return Ok(None);
         };
         match Self::begin_at(path) {

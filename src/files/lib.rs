@@ -7,6 +7,7 @@
 mod checkpoint;
 mod checksum;
 pub mod defaults;
+mod exchange;
 mod file;
 mod glob;
 mod local;
@@ -21,6 +22,7 @@ mod system;
 mod write;
 
 pub use checkpoint::{Checkpoint, MergeOptions, Saved, SliceSpec};
+pub use exchange::Successor;
 pub use file::{File, read};
 pub use local::local_path;
 pub use name::{join, shown};

@@ -2,4 +2,5 @@
 
 pub mod c_api;
 pub mod c_api_experimental;
+pub mod c_api_unified_experimental;
 pub mod dlpack;

@@ -117,10 +117,16 @@ impl Op {
     /// Adds a tensor: an input argument, or the next item of one that is a list.
     #[inline]
     pub fn add_input(&mut self, input: SharedHandle) {
+        self.add_input_type(input.dtype());
+        self.inputs.push(input);
+    }
+
+    /// Adds an input without its value, which is enough to work out the attributes.
+    #[inline]
+    pub(crate) fn add_input_type(&mut self, dtype: DType) {
         self.reopen();
         self.arguments.push(Argument::One);
-        self.types.push(input.dtype());
-        self.inputs.push(input);
+        self.types.push(dtype);
     }
 
     /// Adds an input argument that is a list.

@@ -5,6 +5,7 @@ use millrace_tensor::{Result, bail, ensure, error};
 
 use super::Checkpoint;
 use super::bundle::{Bundle, index_name, shard_name};
+use super::publish::Destination;
 use super::write::Index;
 use crate::write::create_folders_for;
 use crate::{File, delete_file, delete_folder, exists, name, rename};
@@ -20,7 +21,7 @@ pub struct MergeOptions {
 
 impl Checkpoint {
     /// Makes the shards of `parts` those of a checkpoint with the prefix `whole`. Nothing moves
-    /// until every part has been checked.
+    /// until every part has been checked, and an older checkpoint stays whole until the new one is.
     pub fn merge(parts: &[&[u8]], whole: &[u8], options: MergeOptions) -> Result<()> {
         let (mut index, mut shards) = (Index::default(), Vec::new());
         for &part in parts {
@@ -38,20 +39,21 @@ impl Checkpoint {
             !shards.is_empty(),
             "none of the checkpoints to merge exists"
         );
-        let (count, index_file) = (shards.len() as i32, index_name(whole));
+        let index_file = index_name(whole);
         create_folders_for(&index_file)?;
-        let index = index.write(whole, count)?;
-        for (id, shard) in (0..).zip(&shards) {
-            rename(shard, shard_name(whole, id, count))?;
-        }
-        // The old indexes go first, since the new one may have the name of one of them.
-        let old_indexes: Vec<_> = parts.iter().map(|part| index_name(part)).collect();
-        for old in &old_indexes {
-            _ = delete_file(old);
-        }
-        index.finish()?;
-        for old in old_indexes.iter().filter(|_| options.remove_folders) {
-            _ = name::parent(old).map(delete_folder);
+        let destination = Destination::new(whole, shards.len() as i32);
+        destination.publish(&index, || {
+            for (id, shard) in (0..).zip(&shards) {
+                rename(shard, destination.shard(id))?;
+            }
+            // The old indexes go first, since the new one may have the name of one of them.
+            parts
+                .iter()
+                .for_each(|part| _ = delete_file(index_name(part)));
+            Ok(())
+        })?;
+        for part in parts.iter().filter(|_| options.remove_folders) {
+            _ = name::parent(&index_name(part)).map(delete_folder);
         }
         Ok(())
     }

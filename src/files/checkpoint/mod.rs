@@ -3,6 +3,7 @@
 mod bundle;
 mod contents;
 mod merge;
+mod publish;
 mod slice;
 mod table;
 mod v1;

@@ -40,7 +40,7 @@ impl<'a> Destination<'a> {
 
     /// Calls `place_shards` once there has been room for the index, and makes them the checkpoint.
     pub(super) fn publish(
-        self,
+        &self,
         index: &Index,
         place_shards: impl FnOnce() -> Result<()>,
     ) -> Result<()> {

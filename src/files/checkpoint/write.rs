@@ -6,7 +6,8 @@ use std::collections::btree_map::Entry::{Occupied, Vacant};
 use millrace_proto::{BundleEntryProto, BundleHeaderProto, Message, shape_to_proto};
 use millrace_tensor::{DType, Result, Shape, Tensor, bail, ensure};
 
-use super::bundle::{index_name, shard_name};
+use super::bundle::index_name;
+use super::publish::Destination;
 use super::slice::{Region, Slice};
 use super::{Checkpoint, SliceSpec, contents, table, version};
 use crate::NewFile;
@@ -81,23 +82,24 @@ impl Index {
         Ok(())
     }
 
-    pub(super) fn write(self, prefix: &[u8], num_shards: i32) -> Result<NewFile> {
+    pub(super) fn write(&self, prefix: &[u8], num_shards: i32) -> Result<NewFile> {
         let header = BundleHeaderProto {
             num_shards,
             version: Some(version()),
             ..BundleHeaderProto::default()
         };
-        let entries = (self.0.into_iter()).map(|(key, entry)| (key, entry.encode_to_vec()));
+        let entries = (self.0.iter()).map(|(key, entry)| (key.clone(), entry.encode_to_vec()));
         let entries = entries.chain([(Vec::new(), header.encode_to_vec())]);
         table::write(&index_name(prefix), &entries.collect())
     }
 }
 
 impl Checkpoint {
-    /// Writes a checkpoint, and the folders that it needs. Neither file takes its name until both
-    /// are complete.
+    /// Writes a checkpoint, and the folders that it needs. An older one of this prefix stays whole until
+    /// the new one is.
     pub fn write(prefix: &[u8], tensors: &[Saved<'_>]) -> Result<()> {
-        let name = shard_name(prefix, 0, 1);
+        let destination = Destination::new(prefix, 1);
+        let name = destination.shard(0);
         create_folders_for(&name)?;
         let (mut shard, mut index, mut offset) = (NewFile::create(name)?, Index::default(), 0);
         for Saved {
@@ -134,8 +136,6 @@ impl Checkpoint {
                 index.add(&slice.key(name), stored)?;
             }
         }
-        let index = index.write(prefix, 1)?;
-        shard.finish()?;
-        index.finish()
+        destination.publish(&index, || shard.finish())
     }
 }

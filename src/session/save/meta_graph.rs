@@ -106,7 +106,9 @@ impl<'a> Export<'a> {
             saver,
             encoded,
             files: changes.files,
-            equivalent: is_equivalent.then_some(&base.file[..]),
+            equivalent: source
+                .filter(|_| is_equivalent)
+                .map(|source| &source.file[..]),
         })
     }
 }
