@@ -80,7 +80,9 @@ static int score(Model model) {
   int right = 0;
   for (int i = 0; i < HELD_OUT; i++) {
     int best = 0;
-    for (int digit = 1; digit < CLASSES; digit++) best = probabilities[i][digit] > probabilities[i][best] ? digit : best;
+    for (int digit = 1; digit < CLASSES; digit++) {
+      if (probabilities[i][digit] > probabilities[i][best]) best = digit;
+    }
     right += labels[i][best] == 1;
   }
   TF_DeleteTensor(input);

@@ -160,8 +160,10 @@ static void mistakes_get_a_status(void) {
   CHECK_STATUS(status, TF_INVALID_ARGUMENT, "available: graphdef");
   CHECK(!TF_CreateFunction(NULL, status) && !TF_NewEagerExecutionContext(NULL, status) && !TF_NewAbstractOp(NULL));
 
-  TF_ExecutionContext *context = eager(), *trace = TF_CreateFunction("f", status), *other = TF_CreateFunction("g", status);
-  TF_AbstractTensor *x = parameter(trace, TF_FLOAT, SCALAR), *foreign = parameter(other, TF_FLOAT, SCALAR), *one = number(1);
+  TF_ExecutionContext *context = eager(), *trace = TF_CreateFunction("f", status);
+  TF_ExecutionContext *other = TF_CreateFunction("g", status);
+  TF_AbstractTensor *x = parameter(trace, TF_FLOAT, SCALAR), *foreign = parameter(other, TF_FLOAT, SCALAR);
+  TF_AbstractTensor *one = number(1);
 #define REFUSED(call, code, fragment) \
   CHECK(!(call));                     \
   CHECK_STATUS(status, code, fragment)

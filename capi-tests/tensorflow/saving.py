@@ -128,7 +128,9 @@ def check(make: Callable[[Path], tf.Tensor], scratch: Path) -> None:
         model = tf.saved_model.load(str(target))
         after = predict(model, x)
         moved, error = np.abs(after - before).max(), np.abs(after - expected).max()
-        print(f"{make.__name__:22} {mode:10} training moved the output by {moved:.1e}, TensorFlow is off by {error:.1e}")
+        print(
+            f"{make.__name__:22} {mode:10} training moved the output by {moved:.1e}, TensorFlow is off by {error:.1e}"
+        )
         np.testing.assert_allclose(after, expected, rtol=1e-5, atol=1e-6)
         assert moved > max(20 * error, 1e-5)
         if mode == "signature":

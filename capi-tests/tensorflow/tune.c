@@ -83,7 +83,8 @@ int main(int argc, char **argv) {
     TF_SetAttrShape(description, "shape", NULL, -1);
     TF_Output velocity = finish(description, status);
     TF_Output zeros = finish(start(model, "ZerosLike", fresh(model), gradients[i]), status);
-    starts[i] = add_binary(model, is_resource ? "AssignVariableOp" : "Assign", fresh(model), velocity, zeros, status).oper;
+    const char *assignment = is_resource ? "AssignVariableOp" : "Assign";
+    starts[i] = add_binary(model, assignment, fresh(model), velocity, zeros, status).oper;
 
     TF_Output inputs[] = {velocity, scalar(model, 0.002f), gradients[i], scalar(model, 0.5f)};
     description = start(model, is_resource ? "ResourceApplyMomentum" : "ApplyMomentum", fresh(model), variables[i]);
