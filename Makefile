@@ -2,6 +2,7 @@
 # make install PREFIX=dir the libraries, headers and pkg-config file
 # make demo               classify handwritten digits from C
 # make test               every test (test-rust, test-c and test-examples run one kind)
+# make test-tensorflow    load models that were saved from C in TensorFlow, which $PYTHON must have
 # make bench              the C benchmarks, in target/release/benches; they time any libtensorflow.so.2
 # make compare-plugins REFERENCE=dir  run the example plugins on TensorFlow's library and on this one
 # make headers            regenerate include/ (check-headers only compares)
@@ -121,10 +122,16 @@ test-rust:
 test-c: $(C_TESTS)
 	@capi-tests/run $^
 
+PYTHON ?= python3
+.PHONY: test-tensorflow
+test-tensorflow: $(addprefix $(OUT)/capi-tests/,save_model tensorflow/tune)
+	$(PYTHON) capi-tests/tensorflow/saving.py $(OUT)/capi-tests
+
 # Each example checks its own answers.
 HAS_GO := $(shell command -v go)
-test-examples: test-plugin-examples $(addprefix $(OUT)/c-examples/,eager line_fit tape_train $(if $(HAS_GO),go-digits))
+test-examples: test-plugin-examples $(addprefix $(OUT)/c-examples/,eager fine_tune line_fit tape_train $(if $(HAS_GO),go-digits))
 	$(OUT)/c-examples/eager
+	$(OUT)/c-examples/fine_tune c-examples/digits-model c-examples/digits.txt $(OUT)/mirrored-digits-model
 	$(OUT)/c-examples/line_fit
 	$(OUT)/c-examples/tape_train c-examples/digits.txt
 ifneq ($(HAS_GO),)

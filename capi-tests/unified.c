@@ -1,6 +1,7 @@
 /* The unified API: the same calls run eagerly or trace a function. */
 
 #include "eager_check.h"
+#include "millrace/tape.h"
 #include "tensorflow/c/eager/c_api_unified_experimental.h"
 
 #define SCALAR ((TF_Shape){0, NULL})
@@ -153,6 +154,48 @@ static void effects_keep_their_order(void) {
   end(context);
 }
 
+/* At x = 3 and y = 5, the derivatives are 2xy + 1 and x * x + 1. */
+static void a_traced_function_is_differentiated(void) {
+  TF_ExecutionContext *context = eager();
+  TFE_Context *ops = TF_ExecutionContextGetTFEContext(context, status);
+  install(context, traced_formula());
+  TFE_TensorHandle *sources[] = {matrix(1, 1, (float[]){3}), matrix(1, 1, (float[]){5})}, *gradients[2];
+  TF_AbstractTensor *x = abstract(sources[0]), *y = abstract(sources[1]);
+  for (int is_called = 0; is_called < 2; is_called++) {
+    Millrace_Tape *tape = Millrace_NewTape(ops, false, status);
+    for (int i = 0; i < 2; i++) Millrace_TapeWatch(tape, sources[i], status);
+    TF_AbstractTensor *result = is_called ? call(context, "formula", INPUTS(x, y)) : formula(context, x, y);
+    TFE_TensorHandle *target = TF_AbstractTensorGetEagerTensor(result, status);
+    Millrace_TapeGradient(tape, &target, 1, NULL, sources, 2, gradients, status);
+    CHECK_OK(status);
+    CHECK_FLOATS(gradients[0], 31);
+    CHECK_FLOATS(gradients[1], 10);
+    Millrace_DeleteTape(tape);
+  }
+
+  TF_Buffer *definition = TF_NewBuffer();
+  TFE_ContextGetFunctionDef(ops, "formula", definition, status);
+  TF_Function *function = TF_FunctionImportFunctionDef(definition->data, definition->length, status);
+  TF_Graph *graph = TF_NewGraph();
+  TF_GraphCopyFunction(graph, function, NULL, status);
+  TF_Output xs[] = {placeholder(graph, "x", TF_FLOAT), placeholder(graph, "y", TF_FLOAT)}, dxs[2];
+  TF_Output result = apply(graph, "formula", "result", xs[0], xs[1]);
+  TF_AddGradients(graph, &result, 1, xs, 2, NULL, status, dxs);
+  CHECK_OK(status);
+  TF_Session *session = open_session(graph);
+  TF_Tensor *fed[] = {resolve(sources[0]), resolve(sources[1])}, *fetched[2];
+  TF_SessionRun(session, NULL, xs, fed, 2, dxs, fetched, 2, NULL, 0, NULL, status);
+  CHECK_OK(status);
+  CHECK_FLOATS(wrap(fetched[0]), 31);
+  CHECK_FLOATS(wrap(fetched[1]), 10);
+  for (int i = 0; i < 2; i++) TF_DeleteTensor(fed[i]);
+  end_session(session);
+  TF_DeleteGraph(graph);
+  TF_DeleteFunction(function);
+  TF_DeleteBuffer(definition);
+  end(context);
+}
+
 static void mistakes_get_a_status(void) {
   TF_SetTracingImplementation("graphdef", status);
   CHECK_OK(status);
@@ -210,6 +253,7 @@ int main(void) {
   status = TF_NewStatus();
   the_same_calls_run_or_trace();
   effects_keep_their_order();
+  a_traced_function_is_differentiated();
   mistakes_get_a_status();
   TF_DeleteStatus(status);
 }

@@ -41,6 +41,8 @@ pub(super) fn replace(
         let old = Old::inspect(folder)?;
         save.write_model(&successor.name())?;
         if successor.take_over(&|name| old.owns(name))? {
+            // A save in place may have been killed here before.
+            _ = delete_tree(join(folder, WORKSHOP));
             return Ok(());
         }
     }

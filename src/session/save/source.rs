@@ -7,7 +7,7 @@ use std::sync::Arc;
 use millrace_files::{File, NewFile, join, list};
 use millrace_graph::{FunctionLibrary, Graph};
 use millrace_proto::Bytes;
-use millrace_tensor::{Result, bail};
+use millrace_tensor::{Result, ResultExt, bail};
 use rustc_hash::FxHasher;
 
 use super::folder::files_below;
@@ -58,7 +58,7 @@ impl Source {
             node_count: graph.nodes().len(),
             functions: graph.functions().clone(),
             has_checkpoint,
-            files: keep_files(folder),
+            files: keep_files(folder).within(|| "reading the assets when the model was loaded"),
         }
     }
 }

@@ -74,8 +74,16 @@ fn the_first_operand_wins_a_tie_and_loses_to_nan() {
 
 #[test]
 fn elements_that_tie_in_a_reduction_share_equally() {
-    check("Max", [values(&[3.0, 1.0, 3.0]), int(0)], &[&[0.5, 0.0, 0.5]]);
-    check("Min", [values(&[1.0, 3.0, 1.0]), int(0)], &[&[0.5, 0.0, 0.5]]);
+    check(
+        "Max",
+        [values(&[3.0, 1.0, 3.0]), int(0)],
+        &[&[0.5, 0.0, 0.5]],
+    );
+    check(
+        "Min",
+        [values(&[1.0, 3.0, 1.0]), int(0)],
+        &[&[0.5, 0.0, 0.5]],
+    );
     check("Max", [values(&[-INF, -INF]), int(0)], &[&[0.5, 0.5]]);
     check("Max", [values(&[NAN, 1.0]), int(0)], &[&[NAN, NAN]]);
     let inputs = [values(&[2.0, 2.0, 1.0, 5.0]), ints(&[0, 0, 0, 2])];
@@ -86,19 +94,34 @@ fn elements_that_tie_in_a_reduction_share_equally() {
 
 #[test]
 fn powers_of_zero_and_of_negative_numbers() {
-    let inputs = [values(&[0.0, 0.0, 0.0, 0.0, -2.0]), values(&[0.0, 1.0, 2.0, 0.5, 2.0])];
+    let inputs = [
+        values(&[0.0, 0.0, 0.0, 0.0, -2.0]),
+        values(&[0.0, 1.0, 2.0, 0.5, 2.0]),
+    ];
     check("Pow", inputs, &[&[NAN, 1.0, 0.0, INF, -4.0], &[0.0; 5]]);
 }
 
 #[test]
 fn products_and_quotients_with_zeros() {
     for name in ["Xlogy", "Xlog1py", "Xdivy"] {
-        check(name, [values(&[0.0; 3]), values(&[0.0, 2.0, -1.0])], &[&[0.0; 3], &[0.0; 3]]);
+        check(
+            name,
+            [values(&[0.0; 3]), values(&[0.0, 2.0, -1.0])],
+            &[&[0.0; 3], &[0.0; 3]],
+        );
     }
     let over_zero = |top: &[f64]| [values(top), values(&[0.0; 2])];
     check("DivNoNan", over_zero(&[1.0, 0.0]), &[&[0.0; 2], &[0.0; 2]]);
-    check("RealDiv", over_zero(&[1.0, 0.0]), &[&[INF; 2], &[-INF, NAN]]);
-    check("MulNoNan", over_zero(&[INF, 2.0]), &[&[0.0; 2], &[INF, 2.0]]);
+    check(
+        "RealDiv",
+        over_zero(&[1.0, 0.0]),
+        &[&[INF; 2], &[-INF, NAN]],
+    );
+    check(
+        "MulNoNan",
+        over_zero(&[INF, 2.0]),
+        &[&[0.0; 2], &[INF, 2.0]],
+    );
     check("FloorMod", [scalar(4.0), scalar(2.0)], &[&[1.0], &[-2.0]]);
     check("Atan2", [scalar(0.0), scalar(0.0)], &[&[NAN], &[NAN]]);
 }
@@ -111,7 +134,11 @@ fn reductions_and_scans_of_zeros_and_infinities() {
     check("Prod", along(&[INF, 2.0]), &[&[2.0, INF]]);
     check("Cumprod", along(&[2.0, 0.0, 3.0]), &[&[1.0, 0.0, 0.0]]);
     check("EuclideanNorm", along(&[0.0; 2]), &[&[NAN; 2]]);
-    check("CumulativeLogsumexp", along(&[1e3, -INF, -1e3]), &[&[3.0, 0.0, 0.0]]);
+    check(
+        "CumulativeLogsumexp",
+        along(&[1e3, -INF, -1e3]),
+        &[&[3.0, 0.0, 0.0]],
+    );
 }
 
 #[test]
