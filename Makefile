@@ -124,6 +124,7 @@ test-c: $(C_TESTS)
 
 PYTHON ?= python3
 .PHONY: test-tensorflow
+$(OUT)/capi-tests/tensorflow/tune: private SYSTEM_LIBS += -Wl,-rpath,'$$ORIGIN/../../lib'
 test-tensorflow: $(addprefix $(OUT)/capi-tests/,save_model tensorflow/tune)
 	$(PYTHON) capi-tests/tensorflow/saving.py $(OUT)/capi-tests
 

@@ -1,8 +1,8 @@
 /* Stops a save at each of its steps in turn, by SIGKILL and by a full disk, and always finds a whole model.
  *
- * The program stands in for the C library's functions that change files, and counts their calls. The
- * exchange of two folders is a direct system call, which lies between two counted ones. Only child processes
- * use the library, so that forking is safe. With an argument, the program prints what it has seen. */
+ * The program stands in for the C library's functions that change files, and counts their calls. A few
+ * direct system calls, such as the exchange of two folders, lie between counted ones. Only child processes use
+ * the library, so that forking is safe. With an argument, the program prints what it has seen. */
 
 #undef _FORTIFY_SOURCE
 
@@ -43,12 +43,17 @@ static int step(int needs_room) {
   int name parameters { return step(needs_room) ? -1 : REAL(name) arguments; }
 
 COUNTED(mkdir, 1, (const char *path, mode_t mode), (path, mode))
-COUNTED(rename, 1, (const char *from, const char *to), (from, to))
 COUNTED(linkat, 1, (int a, const char *from, int b, const char *to, int flags), (a, from, b, to, flags))
 COUNTED(fsync, 1, (int file), (file))
 COUNTED(unlink, 0, (const char *path), (path))
 COUNTED(unlinkat, 0, (int folder, const char *path, int flags), (folder, path, flags))
 COUNTED(rmdir, 0, (const char *path), (path))
+
+/* The moment after a model's last file has appeared is a step too. */
+int rename(const char *from, const char *to) {
+  if (step(1) || REAL(rename)(from, to)) return -1;
+  return strstr(to, "saved_model.pb") ? step(0) : 0;
+}
 
 int open64(const char *path, int flags, ...) {
   return (flags & O_CREAT) && step(1) ? -1 : REAL(open64)(path, flags, 0666);
