@@ -8,7 +8,7 @@ fn main() {
 
 #[cfg(feature = "headers")]
 mod headers {
-    use std::{env, path::Path};
+    use std::{env, fs, path::Path};
 
     /// Names the folder that receives the headers.
     const DESTINATION: &str = "MILLRACE_HEADER_DIR";
@@ -158,12 +158,37 @@ mod headers {
                 .export
                 .include
                 .extend(header.types.iter().map(ToString::to_string));
+            let mut text = Vec::new();
             cbindgen::Builder::new()
                 .with_config(config)
                 .with_src(Path::new("src/capi").join(header.module))
                 .generate()
                 .unwrap_or_else(|error| panic!("generating {}: {error}", header.path))
-                .write_to_file(Path::new(&destination).join(header.path));
+                .write(&mut text);
+            let text = with_initial_values(&String::from_utf8_lossy(&text));
+            let path = Path::new(&destination).join(header.path);
+            fs::create_dir_all(path.parent().expect("headers are in folders"))
+                .and_then(|()| fs::write(&path, text))
+                .unwrap_or_else(|error| panic!("writing {}: {error}", header.path));
         }
+    }
+
+    /// In C++, TensorFlow's headers give some fields a value, so programs leave them unset. cbindgen
+    /// cannot write that. Here the comment of such a field has "In C++ it starts as `VALUE`".
+    fn with_initial_values(header: &str) -> String {
+        let mut value = None;
+        let rewrite = |line| {
+            if let Some((_, rest)) = str::split_once(line, "In C++ it starts as `") {
+                value = rest.split('`').next();
+            }
+            match line
+                .strip_suffix(';')
+                .and_then(|field| Some((field, value.take()?)))
+            {
+                Some((field, value)) => format!("{field} MILLRACE_STARTS_AS({value});\n"),
+                None => format!("{line}\n"),
+            }
+        };
+        header.lines().map(rewrite).collect()
     }
 }

@@ -11,6 +11,7 @@ use millrace_tensor::{Result, bail, error};
 use parking_lot::{Mutex, RwLock};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use crate::custom::CustomDevices;
 use crate::engine::Engine;
 use crate::per_thread::PerThread;
 use crate::tape::Tapes;
@@ -35,6 +36,7 @@ pub struct Context {
     /// Spares a new op the search of all signatures and the library's lock.
     kernel_names: FxHashSet<&'static str>,
     pub(crate) devices: RwLock<Vec<&'static Device>>,
+    pub(crate) custom: CustomDevices,
     pub(crate) places_softly: AtomicBool,
     pub(crate) logs_placement: AtomicBool,
     policy: PlacementPolicy,
@@ -61,6 +63,7 @@ impl Context {
                 Runtime::new(registry, runtime).with_config(config),
             )),
             devices: Device::configured(config)?.into(),
+            custom: CustomDevices::default(),
             places_softly: config.allow_soft_placement.into(),
             logs_placement: config.log_device_placement.into(),
             policy: options.policy,
@@ -183,5 +186,6 @@ impl Drop for Context {
         self.engine.runtime.cancellation().cancel(reason);
         // Each error has reached the handles of its op, and nobody else is left to tell.
         _ = self.executor.wait();
+        self.custom.clear();
     }
 }

@@ -7,7 +7,7 @@ use millrace_tensor::{Result, ensure};
 
 use crate::engine::{Call, Kernel};
 use crate::executor::Queue;
-use crate::{Context, Op, SharedHandle, TensorHandle};
+use crate::{Context, Op, SharedHandle, TensorHandle, custom};
 
 impl Context {
     /// Runs `op`, or queues it if this thread's executor is asynchronous. On success `emit` has
@@ -20,7 +20,7 @@ impl Context {
         mut emit: impl FnMut(SharedHandle),
     ) -> Result<()> {
         op.begin_execution()?;
-        match self.tapes.has_any() {
+        match self.is_taped() {
             true => self.execute_on_tapes(op, room, &mut emit),
             false => self.run(op, room, emit),
         }
@@ -34,6 +34,12 @@ impl Context {
         room: usize,
         mut emit: impl FnMut(SharedHandle),
     ) -> Result<()> {
+        if self.custom.has_any()
+            && let Some(outputs) = self.execute_custom(op, room)?
+        {
+            outputs.into_iter().for_each(emit);
+            return Ok(());
+        }
         let device = self.place(op)?;
         let executor = self.async_executor();
         let queued = self.engine.with_kernel(op, |kernel, scratch| {
@@ -66,11 +72,20 @@ impl Context {
 
     /// A handle to the same value on the device called `name`. CPUs share memory, so nothing moves.
     pub fn copy_to_device(&self, source: &SharedHandle, name: &str) -> Result<SharedHandle> {
-        let copy = self.share_on(source, self.device(name)?)?;
-        if self.tapes.has_any() {
+        let copy = match self.copy_custom(source, name)? {
+            Some(copy) => copy,
+            None => self.share_on(source, self.device(name)?)?,
+        };
+        if self.is_taped() {
             self.record_copy(source, &copy)?;
         }
         Ok(copy)
+    }
+
+    /// A tape sees the op that a custom device is given, and not those with which it does that op.
+    #[inline]
+    fn is_taped(&self) -> bool {
+        self.tapes.has_any() && !custom::is_at_work()
     }
 
     fn share_on(&self, source: &SharedHandle, device: &'static Device) -> Result<SharedHandle> {

@@ -7,6 +7,9 @@ use std::sync::{Arc, OnceLock};
 use millrace_exec::{Device, Workspace};
 use millrace_tensor::{DType, Result, Shape, Tensor, bail, ensure};
 
+use crate::CustomValue;
+use crate::custom::Held;
+
 /// How many buffers of dropped handles a thread keeps for its next op, and how large each may be.
 const MOST_SPARES: usize = 4;
 const LARGEST_SPARE: usize = 1 << 20;
@@ -65,6 +68,8 @@ enum Value {
     Promised(OnceLock<Result<Tensor>>),
     /// One handle for each of several devices. None of them is packed itself.
     Packed(Vec<SharedHandle>),
+    /// Whatever a custom device keeps for it.
+    Custom(Box<Held>),
 }
 
 impl TensorHandle {
@@ -89,8 +94,21 @@ impl TensorHandle {
         })
     }
 
-    /// A handle that stands for whichever of `parts` is on the device of the op that reads it.
+    pub(crate) fn custom(dtype: DType, device: &'static Device, held: Held) -> SharedHandle {
+        SharedHandle::new(Self {
+            dtype,
+            device,
+            value: Value::Custom(Box::new(held)),
+            outline: OnceLock::new(),
+        })
+    }
+
+    /// A handle that stands for whichever of `parts` is on the device of the op that reads it. If
+    /// one is on a custom device, that does the packing.
     pub fn packed(parts: Vec<SharedHandle>) -> Result<SharedHandle> {
+        if let Some(held) = parts.iter().find_map(|part| part.held()) {
+            return held.pack(&parts);
+        }
         let Some(first) = parts.first() else {
             bail!(InvalidArgument, "there are no handles to pack");
         };
@@ -134,13 +152,56 @@ impl TensorHandle {
             Value::Ready(tensor) => Ok(tensor),
             Value::Promised(outcome) => outcome.wait().as_ref().map_err(Clone::clone),
             Value::Packed(_) => bail!(InvalidArgument, "a packed handle has no single value"),
+            Value::Custom(_) => bail!(
+                InvalidArgument,
+                "the value is on the custom device {}, and must be copied off it first",
+                self.device
+            ),
         }
     }
 
     /// Waits for the shape. A packed handle has that of its first part.
     pub fn shape(&self) -> Result<&Shape> {
+        if let Some(held) = self.held() {
+            return held.shape();
+        }
         let whole = self.parts().map_or(self, |parts| &parts[0]);
         whole.tensor().map(Tensor::shape)
+    }
+
+    /// Waits for the number of dimensions.
+    pub fn rank(&self) -> Result<usize> {
+        match self.custom_value() {
+            Some(value) => value.rank(),
+            None => self.shape().map(Shape::rank),
+        }
+    }
+
+    /// Waits for the size of a dimension. On a custom device it may be -1, for no single size.
+    pub fn size(&self, index: i32) -> Result<i64> {
+        let rank = self.rank()?;
+        let Some(axis) = usize::try_from(index).ok().filter(|&axis| axis < rank) else {
+            bail!(
+                InvalidArgument,
+                "a tensor of rank {rank} has no dimension {index}"
+            );
+        };
+        match self.custom_value() {
+            Some(value) => value.size(axis),
+            None => Ok(self.shape()?[axis] as i64),
+        }
+    }
+
+    /// What a custom device keeps for it, if it is on one.
+    pub fn custom_value(&self) -> Option<&dyn CustomValue> {
+        self.held().map(Held::value)
+    }
+
+    pub(crate) fn held(&self) -> Option<&Held> {
+        match &self.value {
+            Value::Custom(held) => Some(held),
+            _ => None,
+        }
     }
 
     pub(crate) fn outline(&self) -> &Arc<Outline> {

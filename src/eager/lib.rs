@@ -8,6 +8,7 @@
 mod cache;
 mod cancellation;
 mod context;
+mod custom;
 mod engine;
 mod execute;
 mod executor;
@@ -23,6 +24,7 @@ mod unified;
 
 pub use cancellation::CancellationManager;
 pub use context::{Context, ContextOptions};
+pub use custom::{CustomDevice, CustomValue};
 pub use executor::Executor;
 pub use handle::{SharedHandle, TensorHandle};
 pub use op::{Attr, InputFact, Op};

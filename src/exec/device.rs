@@ -147,6 +147,18 @@ impl Device {
         Ok((0..count).map(|id| Self::of(&spec, "CPU", id)).collect())
     }
 
+    /// The device with this full name.
+    pub fn named(name: &str) -> Result<&'static Self> {
+        let spec = DeviceSpec::parse(name).unwrap_or_default();
+        match (&spec.job, spec.replica.and(spec.task), &spec.kind, spec.id) {
+            (Some(_), Some(_), Some(kind), Some(id)) => Ok(Self::of(&spec, kind, id)),
+            _ => bail!(
+                InvalidArgument,
+                "'{name}' is no full device name: /job:NAME/replica:N/task:N/device:TYPE:N"
+            ),
+        }
+    }
+
     fn local(kind: &str) -> &'static Self {
         let task = DeviceSpec::parse(LOCAL_TASK).expect("the local task's name is valid");
         Self::of(&task, kind, 0)
@@ -171,6 +183,11 @@ impl Device {
     /// The full name.
     pub fn name(&self) -> &CStr {
         &self.name
+    }
+
+    /// The parts of its name.
+    pub fn spec(&self) -> &DeviceSpec {
+        &self.spec
     }
 
     /// The type, such as `CPU`.

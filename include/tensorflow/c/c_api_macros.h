@@ -25,6 +25,15 @@
 
 #define TF_ALLOCATOR_ATTRIBUTES_STRUCT_SIZE TF_OFFSET_OF_END(TF_AllocatorAttributes, on_host)
 
+#define TFE_CUSTOM_DEVICE_VERSION 4
+
+/* The value that a field starts with in C++. */
+#ifdef __cplusplus
+#define MILLRACE_STARTS_AS(value) = value
+#else
+#define MILLRACE_STARTS_AS(value)
+#endif
+
 /* Second names for the values of enums. */
 #define TF_COMPLEX TF_COMPLEX64
 #define TF_OK TSL_OK

@@ -44,23 +44,34 @@ typedef struct TF_TString_Offset {
   uint32_t count;
 } TF_TString_Offset;
 
+/* Counts the views of some bytes, in the headers of TensorFlow 2.21. */
+typedef struct TStringOwnerCApi {
+  void (*ref)(struct TStringOwnerCApi *self);
+  bool (*unref)(struct TStringOwnerCApi *self);
+  void *obj;
+} TStringOwnerCApi;
+
 typedef struct TF_TString_View {
   size_t size;
   const char *ptr;
+  /* Millrace sets it to NULL and never reads it, because programs built for libtensorflow 2.19 leave it unset. */
+  TStringOwnerCApi *owner_ref;
 } TF_TString_View;
 
 typedef struct TF_TString_Raw {
   uint8_t raw[24];
 } TF_TString_Raw;
 
+typedef union TF_TString_Union {
+  TF_TString_Small smll;
+  TF_TString_Large large;
+  TF_TString_Offset offset;
+  TF_TString_View view;
+  TF_TString_Raw raw;
+} TF_TString_Union;
+
 typedef struct TF_TString {
-  union {
-    TF_TString_Small smll;
-    TF_TString_Large large;
-    TF_TString_Offset offset;
-    TF_TString_View view;
-    TF_TString_Raw raw;
-  } u;
+  TF_TString_Union u;
 } TF_TString;
 
 /* Makes uninitialised memory an empty string. */

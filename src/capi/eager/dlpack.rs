@@ -183,7 +183,7 @@ pub unsafe extern "C" fn TFE_HandleToDLPack(
     status: Option<&mut TF_Status>,
 ) -> *mut c_void {
     // SAFETY: the caller passes a handle.
-    unsafe { TFE_TensorHandle::with(h, status, export) }.unwrap_or_default()
+    unsafe { TFE_TensorHandle::with(h, status, |handle| export(handle)) }.unwrap_or_default()
 }
 
 /// Takes over a `DLManagedTensor`, and returns a handle on the first CPU that shares its elements. They must be

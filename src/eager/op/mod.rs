@@ -45,6 +45,7 @@ pub(crate) struct Requested {
 
 /// An op being described; [`Context::new_op`](crate::Context::new_op) makes one. Describing it
 /// checks little and allocates nothing, unless it is unusually large.
+#[derive(Clone)]
 pub struct Op {
     record: Record,
     /// These two outlast an execution, so that what was inferred can still be asked for.

@@ -55,6 +55,7 @@ pub(super) const END: u8 = u8::MAX;
 const HEADER: usize = 1 + 3 * size_of::<u32>();
 
 /// The op's name, a NUL, then a header, a name and a value for each attribute.
+#[derive(Clone)]
 pub(super) struct Record {
     bytes: SmallVec<[u8; 256]>,
     name_len: usize,

@@ -160,6 +160,88 @@ typedef struct TFE_CancelCallback {
   void *context;
 } TFE_CancelCallback;
 
+/**
+ * What a custom device does. Any thread that runs ops may call these functions. They borrow the handles that they
+ * are given, and hand over those that they return.
+ */
+typedef struct TFE_CustomDevice {
+  /**
+   * The version of this struct. In C++ it starts as `TFE_CUSTOM_DEVICE_VERSION`; in C, set it to that.
+   */
+  int version MILLRACE_STARTS_AS(TFE_CUSTOM_DEVICE_VERSION);
+  /**
+   * Makes a handle on this device with the value of `tensor`.
+   */
+  TFE_TensorHandle *(*copy_tensor_to_device)(TFE_Context *context,
+                                             TFE_TensorHandle *tensor,
+                                             TF_Status *status,
+                                             void *device_info);
+  /**
+   * Makes a handle on another device with the value of `tensor`, which is on this one.
+   */
+  TFE_TensorHandle *(*copy_tensor_from_device)(TFE_Context *context,
+                                               TFE_TensorHandle *tensor,
+                                               const char *target_device_name,
+                                               TF_Status *status,
+                                               void *device_info);
+  /**
+   * Runs `op`. `outputs` has room for `*num_outputs` handles; set that to how many there are. `TFE_OpGetDevice`
+   * gives the device that was asked for, which is "" if the op only followed its inputs here.
+   */
+  void (*execute)(const TFE_Op *op, int *num_outputs, TFE_TensorHandle **outputs, TF_Status *status, void *device_info);
+  /**
+   * Frees `device_info`.
+   */
+  void (*delete_device)(void *device_info);
+  /**
+   * Optional. Does `TFE_CreatePackedTensorHandle` for handles of which one is on this device.
+   * In C++ it starts as `nullptr`.
+   */
+  TFE_TensorHandle *(*pack)(TFE_Context *context,
+                            TFE_TensorHandle **handles,
+                            int num_handles,
+                            TF_Status *status,
+                            void *device_info) MILLRACE_STARTS_AS(nullptr);
+  /**
+   * Optional. Whether an op with an input on this device runs here. `TF_UNIMPLEMENTED` leaves that to the usual
+   * rules.
+   * In C++ it starts as `nullptr`.
+   */
+  bool (*shall_pin_to_this_device)(const TFE_Op *op, TF_Status *status) MILLRACE_STARTS_AS(nullptr);
+} TFE_CustomDevice;
+
+/**
+ * What a value on a custom device can tell. Each function gets the value's `data`.
+ */
+typedef struct TFE_CustomDeviceTensorHandleMethods {
+  /**
+   * The version of this struct. In C++ it starts as `TFE_CUSTOM_DEVICE_VERSION`; in C, set it to that.
+   */
+  int version MILLRACE_STARTS_AS(TFE_CUSTOM_DEVICE_VERSION);
+  /**
+   * The number of dimensions.
+   */
+  int (*num_dims)(void *data, TF_Status *status);
+  /**
+   * The size of a dimension, or -1 if it has no single size.
+   */
+  int64_t (*dim)(void *data, int dim_index, TF_Status *status);
+  /**
+   * Frees `data`.
+   */
+  void (*deallocator)(void *data);
+  /**
+   * Optional. A new buffer with a few words on the value, for error messages.
+   * In C++ it starts as `nullptr`.
+   */
+  TF_Buffer *(*summarize)(void *data, TF_Status *status) MILLRACE_STARTS_AS(nullptr);
+} TFE_CustomDeviceTensorHandleMethods;
+
+/**
+ * A second name for the methods.
+ */
+typedef struct TFE_CustomDeviceTensorHandleMethods TFE_CustomDeviceTensorHandle;
+
 #ifdef __cplusplus
 extern "C" {
 #endif // __cplusplus
@@ -309,6 +391,37 @@ void TFE_ContextGetGraphDebugInfo(TFE_Context *ctx,
                                   TF_Status *status);
 
 /**
+ * Adds a device under a full name, such as "/job:localhost/replica:0/task:0/device:CUSTOM:0", that no other has.
+ * An op runs there if it asks for that name, if its first resource is there, or if it asks for no device and any
+ * input is there. Other ops get copies of such inputs. Nodes inside a function are not placed there.
+ *
+ * `delete_device` is called once: when the context is deleted, or now if this fails.
+ */
+TF_CAPI_EXPORT
+void TFE_RegisterCustomDevice(TFE_Context *ctx,
+                              struct TFE_CustomDevice device,
+                              const char *device_name,
+                              void *device_info,
+                              TF_Status *status);
+
+/**
+ * Whether `device_name` is the full name of one of the context's custom devices.
+ */
+TF_CAPI_EXPORT bool TFE_IsCustomDevice(TFE_Context *ctx, const char *device_name);
+
+/**
+ * Makes a handle on a custom device, for which `TFE_TensorHandleDevicePointer` gives `data`. The library calls
+ * `methods.deallocator` once, when it no longer needs the data; on failure that is before it returns NULL.
+ */
+TF_CAPI_EXPORT
+TFE_TensorHandle *TFE_NewCustomDeviceTensorHandle(TFE_Context *ctx,
+                                                  const char *device_name,
+                                                  TF_DataType dtype,
+                                                  void *data,
+                                                  TFE_CustomDeviceTensorHandle methods,
+                                                  TF_Status *status);
+
+/**
  * Makes an executor. Free it with `TFE_DeleteExecutor`. If `in_flight_nodes_limit` is positive, queuing an op
  * waits until fewer than that many are unfinished. `enable_streaming_enqueue` concerns only remote devices.
  */
@@ -389,8 +502,8 @@ TFE_TensorHandle *TFE_NewTensorHandleFromDeviceMemory(TFE_Context *ctx,
 
 /**
  * Makes a handle that stands for whichever of the `*num_handles` handles is on the device of the op that reads
- * it. They must have one type, and the caller still owns them. A function cannot take the result. Returns NULL
- * on failure.
+ * it. They must have one type, and the caller still owns them. A function cannot take the result. If one is on
+ * a custom device, its `pack` does the work. Returns NULL on failure.
  */
 TF_CAPI_EXPORT
 TFE_TensorHandle *TFE_CreatePackedTensorHandle(TFE_Context *_ctx,
@@ -400,7 +513,7 @@ TFE_TensorHandle *TFE_CreatePackedTensorHandle(TFE_Context *_ctx,
 
 /**
  * Waits for the value, and returns its elements, which are valid while the handle is. Returns NULL on failure,
- * such as for strings, resources and variants.
+ * such as for strings, resources and variants. On a custom device it gives the handle's `data`.
  */
 TF_CAPI_EXPORT void *TFE_TensorHandleDevicePointer(TFE_TensorHandle *h, TF_Status *status);
 

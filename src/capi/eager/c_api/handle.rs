@@ -5,7 +5,7 @@ use std::mem::ManuallyDrop;
 
 use millrace_eager::{SharedHandle, TensorHandle};
 use millrace_exec::Device;
-use millrace_tensor::{Result, Shape, ensure, error};
+use millrace_tensor::{Result, Shape, ensure};
 
 use super::context::TFE_Context;
 use crate::boundary::{delete, guard, required, shared, text};
@@ -25,10 +25,15 @@ impl TFE_TensorHandle {
         SharedHandle::into_raw(handle).cast_mut().cast()
     }
 
-    /// Takes a reference back from C.
+    /// Lends a handle to C for as long as `handle` lasts.
+    pub(crate) fn view(handle: &SharedHandle) -> *mut Self {
+        SharedHandle::as_ptr(handle).cast_mut().cast()
+    }
+
+    /// Takes over the caller's reference.
     ///
     /// # Safety
-    /// `h` is NULL, or came from [`Self::give`], and the caller gives it up.
+    /// `h` is NULL, or came from [`Self::give`] and is given up by the caller.
     #[inline]
     pub(crate) unsafe fn take(h: *mut Self) -> Option<SharedHandle> {
         // SAFETY: by the contract.
@@ -62,7 +67,7 @@ impl TFE_TensorHandle {
     pub(crate) unsafe fn with<T>(
         h: *const Self,
         status: Option<&mut TF_Status>,
-        body: impl FnOnce(&TensorHandle) -> Result<T>,
+        body: impl FnOnce(&SharedHandle) -> Result<T>,
     ) -> Option<T> {
         // SAFETY: by the contract.
         guard(status, || body(&*unsafe { Self::lend(h) }?))
@@ -83,18 +88,6 @@ impl TFE_TensorHandle {
 /// How a tensor is laid out on its device, which on a CPU is as its shape says.
 pub struct TFE_TensorDebugInfo(Shape);
 
-fn size_of_dim(shape: &Shape, index: c_int) -> Result<i64> {
-    let size = usize::try_from(index)
-        .ok()
-        .and_then(|index| shape.get(index));
-    size.map(|&size| size as i64).ok_or_else(|| {
-        error!(
-            InvalidArgument,
-            "the shape {shape} has no dimension {index}"
-        )
-    })
-}
-
 /// Makes a handle on the first CPU that shares the elements of `t`, which the caller may delete at once.
 /// Free it with `TFE_DeleteTensorHandle`. Returns NULL on failure.
 #[unsafe(no_mangle)]
@@ -113,7 +106,7 @@ pub extern "C" fn TFE_NewTensorHandle(
 /// Frees a handle. Its elements live on while an op, a tensor or another handle has them. NULL is ignored.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn TFE_DeleteTensorHandle(h: *mut TFE_TensorHandle) {
-    // SAFETY: the caller gives up a handle.
+    // SAFETY: the caller gives up its reference.
     delete(unsafe { TFE_TensorHandle::take(h) });
 }
 
@@ -132,8 +125,7 @@ pub unsafe extern "C" fn TFE_TensorHandleNumDims(
     status: Option<&mut TF_Status>,
 ) -> c_int {
     // SAFETY: the caller passes a handle.
-    unsafe { TFE_TensorHandle::with(h, status, |handle| Ok(handle.shape()?.rank() as c_int)) }
-        .unwrap_or(-1)
+    unsafe { TFE_TensorHandle::with(h, status, |handle| Ok(handle.rank()? as c_int)) }.unwrap_or(-1)
 }
 
 /// Waits for the value, and returns its number of elements; -1 on failure.
@@ -155,8 +147,7 @@ pub unsafe extern "C" fn TFE_TensorHandleDim(
     status: Option<&mut TF_Status>,
 ) -> i64 {
     // SAFETY: the caller passes a handle.
-    unsafe { TFE_TensorHandle::with(h, status, |handle| size_of_dim(handle.shape()?, dim_index)) }
-        .unwrap_or(-1)
+    unsafe { TFE_TensorHandle::with(h, status, |handle| handle.size(dim_index)) }.unwrap_or(-1)
 }
 
 /// The full name of the device of the op or copy that made the handle; NULL on failure. The string is static.
@@ -201,7 +192,7 @@ pub unsafe extern "C" fn TFE_TensorHandleResolve(
     // SAFETY: the caller passes a handle.
     unsafe {
         TFE_TensorHandle::with(h, status, |handle| {
-            Ok(TF_Tensor::new(handle.tensor()?.clone()))
+            Ok(TF_Tensor::new(TensorHandle::resolve(handle)?))
         })
     }
 }
@@ -260,6 +251,6 @@ pub unsafe extern "C" fn TFE_TensorDebugInfoOnDeviceDim(
 ) -> i64 {
     // SAFETY: the caller passes a description.
     let info = unsafe { shared(debug_info, "debug_info") };
-    info.and_then(|info| size_of_dim(&info.0, dim_index))
-        .unwrap_or(-1)
+    let size = |info: &TFE_TensorDebugInfo| info.0.get(usize::try_from(dim_index).ok()?).copied();
+    info.ok().and_then(size).map_or(-1, |size| size as i64)
 }

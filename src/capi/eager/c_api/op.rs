@@ -3,7 +3,7 @@
 use std::ffi::{CString, c_char, c_int, c_uchar};
 use std::sync::{Arc, OnceLock};
 
-use millrace_eager::{Context, Op, SharedHandle};
+use millrace_eager::{Context, Op};
 use millrace_graph::{ArgSignature, Attrs, FunctionRef, OpSignature};
 use millrace_tensor::{Result, error};
 use smallvec::SmallVec;
@@ -37,8 +37,13 @@ impl TFE_Op {
         // SAFETY: by the contract.
         let mut op = unsafe { TFE_Context::get(ctx) }?.new_op(name)?;
         (attrs.iter()).try_for_each(|(name, value)| op.set_attr(name, value.into()))?;
+        Ok(Self::new(op, ctx))
+    }
+
+    #[inline]
+    pub(crate) fn new(op: Op, ctx: *mut TFE_Context) -> Self {
         let name = OnceLock::new();
-        Ok(Self { op, ctx, name })
+        Self { op, ctx, name }
     }
 
     #[inline]
@@ -121,11 +126,8 @@ pub unsafe extern "C" fn TFE_NewOp(
     // SAFETY: the caller passes a context and a name.
     unsafe {
         TFE_Context::with(ctx, status, |context| {
-            Ok(Box::new(TFE_Op {
-                op: context.new_op(text(op_or_function_name, "op_or_function_name")?)?,
-                ctx,
-                name: OnceLock::new(),
-            }))
+            let op = context.new_op(text(op_or_function_name, "op_or_function_name")?)?;
+            Ok(Box::new(TFE_Op::new(op, ctx)))
         })
     }
 }
@@ -254,7 +256,7 @@ pub extern "C" fn TFE_OpGetFlatInput(
                 inputs.len()
             )
         })?;
-        Ok(SharedHandle::as_ptr(input).cast_mut().cast())
+        Ok(TFE_TensorHandle::view(input))
     })
     .unwrap_or_default()
 }

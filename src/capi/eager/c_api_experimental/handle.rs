@@ -2,9 +2,10 @@
 
 use std::ffi::{c_char, c_int, c_void};
 
-use millrace_eager::TensorHandle;
+use millrace_eager::{SharedHandle, TensorHandle};
 use millrace_tensor::{Tensor, ensure};
 
+use super::custom_device::data_of;
 use crate::boundary::{shared, text};
 use crate::c_api::set_attr::list;
 use crate::eager::c_api::context::TFE_Context;
@@ -75,8 +76,8 @@ pub unsafe extern "C" fn TFE_NewTensorHandleFromDeviceMemory(
 }
 
 /// Makes a handle that stands for whichever of the `*num_handles` handles is on the device of the op that reads
-/// it. They must have one type, and the caller still owns them. A function cannot take the result. Returns NULL
-/// on failure.
+/// it. They must have one type, and the caller still owns them. A function cannot take the result. If one is on
+/// a custom device, its `pack` does the work. Returns NULL on failure.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn TFE_CreatePackedTensorHandle(
     _ctx: *mut TFE_Context,
@@ -92,13 +93,16 @@ pub unsafe extern "C" fn TFE_CreatePackedTensorHandle(
 }
 
 /// Waits for the value, and returns its elements, which are valid while the handle is. Returns NULL on failure,
-/// such as for strings, resources and variants.
+/// such as for strings, resources and variants. On a custom device it gives the handle's `data`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn TFE_TensorHandleDevicePointer(
     h: *mut TFE_TensorHandle,
     status: Option<&mut TF_Status>,
 ) -> *mut c_void {
-    let address = |handle: &TensorHandle| {
+    let address = |handle: &SharedHandle| {
+        if let Some(data) = handle.custom_value().and_then(data_of) {
+            return Ok(data);
+        }
         let dtype = handle.dtype();
         ensure!(
             dtype.size().is_some(),
@@ -150,5 +154,5 @@ pub unsafe extern "C" fn TFE_TensorHandleGetStatus(
     status: Option<&mut TF_Status>,
 ) {
     // SAFETY: the caller passes a handle.
-    unsafe { TFE_TensorHandle::with(h, status, |handle| handle.shape().map(drop)) };
+    unsafe { TFE_TensorHandle::with(h, status, |handle| handle.rank().map(drop)) };
 }

@@ -1,7 +1,8 @@
-//! `tensorflow/c/eager/c_api_experimental.h`, without remote and custom devices.
+//! `tensorflow/c/eager/c_api_experimental.h`, without remote devices.
 
 pub mod cancellation;
 pub mod context;
+pub mod custom_device;
 pub mod executor;
 pub mod handle;
 pub mod monitoring;
