@@ -71,12 +71,7 @@ fn simplify(editor: &mut Editor<'_>, choose: Choose) -> Result<()> {
 
     let can_bind = branches.iter().all(|branch| !branch.is_dataflow());
     let is_passed = |index: usize| !can_bind || editor.constant(arguments[index]).is_none();
-    // Branches that have a gradient return values that other runs do not read.
-    let read: Vec<_> = (0..outputs.len())
-        .filter(|&index| !can_bind || editor.uses(outputs[index]) > 0)
-        .collect();
     for branch in branches.iter_mut().filter(|_| can_bind) {
-        branch.set_results(read.iter().map(|&i| branch.results()[i]).collect());
         for (index, &argument) in arguments.iter().enumerate() {
             branch.assume(
                 index,
@@ -87,8 +82,8 @@ fn simplify(editor: &mut Editor<'_>, choose: Choose) -> Result<()> {
         branch.retain_arguments(is_passed);
         editor.simplify(branch)?;
     }
-    let facts: Vec<_> = (read.iter().map(|&i| outputs[i]).enumerate())
-        .map(|(index, output)| {
+    let facts: Vec<_> = (outputs.iter().enumerate())
+        .map(|(index, &output)| {
             let shapes = branches
                 .iter()
                 .map(|branch| branch.shape(branch.results()[index]).clone());
@@ -101,10 +96,6 @@ fn simplify(editor: &mut Editor<'_>, choose: Choose) -> Result<()> {
         .map(|i| arguments[i]);
     let inputs: Vec<_> = [selector].into_iter().chain(passed).collect();
     let id = editor.add_with_bodies(&inputs, branches, &facts);
-    let mut replacements = vec![selector; outputs.len()];
-    for (&index, output) in read.iter().zip(outputs_of(editor, id)) {
-        replacements[index] = output;
-    }
-    editor.replace(&replacements);
+    editor.replace(&outputs_of(editor, id).collect::<Vec<_>>());
     Ok(())
 }

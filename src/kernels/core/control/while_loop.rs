@@ -81,7 +81,6 @@ fn simplify(editor: &mut Editor<'_>) -> Result<()> {
     }
 
     let mut bodies = editor.take_bodies();
-    stop_unread_lists(editor, &mut bodies);
     settle(editor, &mut bodies[1], &inputs)?;
     let body = &bodies[1];
     let facts: Vec<Fact> = body
@@ -117,23 +116,6 @@ fn simplify(editor: &mut Editor<'_>) -> Result<()> {
     }
     editor.replace(&outputs);
     Ok(())
-}
-
-/// A loop that has a gradient saves its values in lists. A run that does not read them skips that.
-fn stop_unread_lists(editor: &Editor<'_>, bodies: &mut [Program]) {
-    let [condition, body] = bodies else { return };
-    let variables = body.arguments().iter().zip(body.results()).enumerate();
-    let results = variables.map(|(index, (&list, &next))| {
-        let push = body.node(next.node);
-        let is_unread = push.op() == "TensorListPushBack"
-            && push.inputs()[0] == list
-            && (body.uses(list), body.uses(next)) == (1, 1)
-            && condition.uses(condition.arguments()[index]) == 0
-            && editor.uses(editor.output(index)) == 0;
-        if is_unread { list } else { next }
-    });
-    let results = results.collect();
-    body.set_results(results);
 }
 
 /// Simplifies the body under the most that is true of its arguments in every iteration: it

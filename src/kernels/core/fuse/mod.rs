@@ -17,12 +17,14 @@ mod pattern;
 mod stack;
 #[cfg(test)]
 mod tests;
+mod unread;
 
 use millrace_exec::Sweep::{Backward, Forward};
 use millrace_exec::{Registry, Rewrite, Rule, Sweep};
 
 /// Particular patterns come before the general ones that would swallow their parts.
 const REWRITES: &[(Sweep, Rule)] = &[
+    (Backward, unread::drop_unread),
     (Forward, layout::turn),
     (Forward, einsum::lower),
     (Forward, dilation::fuse),
