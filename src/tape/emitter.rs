@@ -44,6 +44,11 @@ pub trait Emitter {
     /// What is known of the tensors inside a resource or a variant.
     fn contents(&self, value: Value) -> Vec<Content>;
 
+    /// A name that is the same throughout one computation of gradients, and another in the next.
+    fn pass_name(&self) -> String {
+        "gradients".to_owned()
+    }
+
     /// The signatures and shape rules of ops.
     fn ops(&self) -> Arc<OpRegistry>;
 

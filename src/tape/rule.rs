@@ -38,6 +38,7 @@ pub struct Rule {
     kept: &'static [Kept],
     formula: Option<Formula>,
     calls_functions: bool,
+    refuses: bool,
 }
 
 impl Rule {
@@ -46,6 +47,7 @@ impl Rule {
             kept,
             formula: Some(formula),
             calls_functions: false,
+            refuses: false,
         }
     }
 
@@ -64,6 +66,11 @@ impl Rule {
     /// Whether any gradient passes.
     pub fn is_differentiable(&self) -> bool {
         self.formula.is_some()
+    }
+
+    /// Whether all it does is to say why there is no gradient.
+    pub fn refuses(&self) -> bool {
+        self.refuses
     }
 
     /// Whether it reads the elements of input `i`, of `count`, of an op with these attributes.
@@ -123,12 +130,20 @@ impl Rules {
         self.insert(op, Rule::new(kept, formula));
     }
 
+    /// Adds a rule that always fails, with a better reason than that it is missing.
+    pub(crate) fn refuse(&mut self, op: &'static str, formula: Formula) {
+        let mut rule = Rule::new(&[], formula);
+        rule.refuses = true;
+        self.insert(op, rule);
+    }
+
     /// Marks ops through which no gradient passes.
     pub(crate) fn not_differentiable(&mut self, ops: &[&'static str]) {
         let rule = Rule {
             kept: &[],
             formula: None,
             calls_functions: false,
+            refuses: false,
         };
         ops.iter().for_each(|op| self.insert(op, rule));
     }

@@ -16,6 +16,8 @@ use crate::{Context, Op, SharedHandle, TensorHandle};
 pub struct EagerEmitter<'a> {
     context: &'a Context,
     values: RefCell<Vec<Saved>>,
+    /// The number of the reverse pass that it serves.
+    pub(super) pass: u64,
 }
 
 impl<'a> EagerEmitter<'a> {
@@ -24,6 +26,7 @@ impl<'a> EagerEmitter<'a> {
         Self {
             context,
             values: Vec::with_capacity(16).into(),
+            pass: 0,
         }
     }
 
@@ -123,6 +126,10 @@ impl Emitter for EagerEmitter<'_> {
             Ok(Content::new(held.dtype(), held.shape().into()))
         });
         Vec::from_iter(content)
+    }
+
+    fn pass_name(&self) -> String {
+        format!("tape_{}", self.pass)
     }
 
     fn ops(&self) -> Arc<OpRegistry> {

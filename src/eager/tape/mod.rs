@@ -197,7 +197,7 @@ impl Tape {
             }
         };
         let _unrecorded = Muted::new(&self.state);
-        reversal.run(context, seed)
+        reversal.run(&step::Pass::new(context), seed)
     }
 
     fn finish(&self) {

@@ -1,6 +1,7 @@
 //! One recorded op or region, and its gradient.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use millrace_graph::Attrs;
 use millrace_tape::{Differentiate, Emitter, Forward, Gradient, Rule, Values};
@@ -75,13 +76,14 @@ impl Step {
 
     fn by_rule(
         &self,
-        context: &Context,
+        pass: &Pass<'_>,
         rule: &Rule,
         kernel: &Kernel,
         given: Gradients,
         wanted: &[bool],
     ) -> Result<Gradients> {
-        let emitter = EagerEmitter::new(context);
+        let mut emitter = EagerEmitter::new(pass.context);
+        emitter.pass = pass.number;
         let values =
             |all: &[Saved]| Values::from_iter(all.iter().map(|one| emitter.add(one.clone())));
         let forward = Forward {
@@ -155,7 +157,21 @@ pub(super) fn check_fits(
     Ok(())
 }
 
-impl Differentiate<Arc<Step>> for Context {
+/// One way back through a trace.
+pub(super) struct Pass<'a> {
+    context: &'a Context,
+    number: u64,
+}
+
+impl<'a> Pass<'a> {
+    pub(super) fn new(context: &'a Context) -> Self {
+        static COUNT: AtomicU64 = AtomicU64::new(1);
+        let number = COUNT.fetch_add(1, Ordering::Relaxed);
+        Self { context, number }
+    }
+}
+
+impl Differentiate<Arc<Step>> for Pass<'_> {
     type Tensor = SharedHandle;
 
     fn backward(&self, step: Arc<Step>, given: Gradients, wanted: &[bool]) -> Result<Gradients> {
@@ -164,7 +180,7 @@ impl Differentiate<Arc<Step>> for Context {
             Method::Rule(rule, kernel) => step.by_rule(self, rule, kernel, given, wanted),
             Method::Custom(custom, kernel) => {
                 let name = kernel.as_ref().map_or("a region", |kernel| kernel.name());
-                (step.by_custom(self, &**custom, kernel.as_deref(), given, wanted))
+                (step.by_custom(self.context, &**custom, kernel.as_deref(), given, wanted))
                     .within(|| format!("the custom gradient of {name}"))
             }
             Method::Missing(error) => Err(error.clone()),
@@ -172,7 +188,7 @@ impl Differentiate<Arc<Step>> for Context {
     }
 
     fn sum(&self, parts: Vec<Gradient<SharedHandle>>) -> Result<Gradient<SharedHandle>> {
-        let emitter = EagerEmitter::new(self);
+        let emitter = EagerEmitter::new(self.context);
         emitter.compute(|builder| {
             let to_terms = |part: Gradient<_>| part.map(|it| builder.term(emitter.value(it)));
             Gradient::sum(builder, &Vec::from_iter(parts.into_iter().map(to_terms)))

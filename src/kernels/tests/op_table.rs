@@ -1,9 +1,10 @@
-//! Keeps the table of ops and types in docs/compatibility.md true. `make op-table` rewrites it.
+//! Keeps the table of ops, types and gradients in docs/compatibility.md true. `make op-table` rewrites it.
 
 use std::collections::BTreeMap;
 use std::{env, fs};
 
 use millrace_kernels::registry;
+use millrace_tape::rules;
 use millrace_tensor::DType;
 
 const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/compatibility.md");
@@ -34,7 +35,15 @@ fn describe(mut types: Vec<DType>) -> String {
     names.join(" ")
 }
 
-/// A row for each set of ops that take the same types.
+fn gradient(op: &str) -> &'static str {
+    match rules().get(op).filter(|rule| !rule.refuses()) {
+        Some(rule) if rule.is_differentiable() => "yes",
+        Some(_) => "stops",
+        None => "-",
+    }
+}
+
+/// A row for each set of ops that take the same types and treat a gradient alike.
 fn table() -> String {
     let mut ops: Vec<_> = registry().kernel_names().collect();
     ops.sort_unstable();
@@ -47,15 +56,20 @@ fn table() -> String {
             .filter(|(_, types)| types != &[DType::I32, DType::I64])
             .map(|(attr, types)| format!("`{attr}`: {}", describe(types)))
             .collect();
-        rows.entry(limits.join("; ")).or_default().push(op);
+        let key = (limits.join("; "), gradient(op));
+        rows.entry(key).or_default().push(op);
     }
     let mut rows = Vec::from_iter(rows);
     rows.sort_by_key(|(_, ops)| ops[0]);
-    let mut text = format!("\n{} ops have kernels.\n\n", ops.len());
-    text += "| Ops | Types |\n| --- | --- |\n";
-    for (limits, ops) in rows {
+    let differentiable = ops.iter().filter(|op| gradient(op) == "yes").count();
+    let mut text = format!(
+        "\n{} ops have kernels, and {differentiable} of them gradients.\n\n",
+        ops.len()
+    );
+    text += "| Ops | Types | Gradient |\n| --- | --- | --- |\n";
+    for ((limits, gradient), ops) in rows {
         let limits = if limits.is_empty() { "-" } else { &limits };
-        text += &format!("| {} | {limits} |\n", ops.join(" "));
+        text += &format!("| {} | {limits} | {gradient} |\n", ops.join(" "));
     }
     text
 }

@@ -144,6 +144,13 @@ impl Emitter for GraphEmitter<'_> {
         self.graph().contents(self.output(value)).to_vec()
     }
 
+    fn pass_name(&self) -> String {
+        match &self.nest {
+            Some(nest) => nest.outer.pass_name(),
+            None => self.scope.clone(),
+        }
+    }
+
     fn ops(&self) -> Arc<OpRegistry> {
         self.graph().ops().clone()
     }

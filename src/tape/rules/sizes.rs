@@ -81,6 +81,9 @@ impl<'a> Sizes<'a> {
 
     /// One after another.
     pub(super) fn join(builder: &'a Builder<'a>, parts: &[&Self]) -> Self {
+        if let [only] = parts {
+            return (*only).clone();
+        }
         let known: Option<SmallVec<[_; 4]>> = parts.iter().map(|part| part.known()).collect();
         match known {
             Some(known) => Self::Known(builder, known.into_iter().flatten().copied().collect()),

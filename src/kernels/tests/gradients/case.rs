@@ -29,6 +29,7 @@ pub struct Input {
     dims: Vec<usize>,
     pub is_differentiated: bool,
     pub is_variable: bool,
+    pub is_reference: bool,
     pub is_constant: bool,
 }
 
@@ -39,6 +40,7 @@ fn input(elements: Elements, dtype: DType, dims: &[usize]) -> Input {
         dtype,
         dims: dims.to_vec(),
         is_variable: false,
+        is_reference: false,
         is_constant: false,
     }
 }
@@ -138,6 +140,12 @@ impl Input {
         self
     }
 
+    /// A reference variable with this value, which only a graph can have.
+    pub fn reference(mut self) -> Self {
+        self.is_reference = true;
+        self.variable()
+    }
+
     fn tensor(&self, seed: u64) -> Tensor {
         match &self.elements {
             &Elements::Seeded(low, high) => seeded(self.dtype, &self.dims, low..high, seed),
@@ -165,6 +173,7 @@ pub struct Case {
     outputs: Option<Vec<usize>>,
     pub is_twice: bool,
     pub is_graph_only: bool,
+    pub graph_version: Option<i32>,
     pub step: Option<f64>,
     pub tolerance: Option<f64>,
 }
@@ -179,6 +188,7 @@ pub fn op(name: &str, inputs: impl IntoIterator<Item = Input>) -> Case {
         outputs: None,
         is_twice: false,
         is_graph_only: false,
+        graph_version: None,
         step: None,
         tolerance: None,
     }
@@ -219,6 +229,12 @@ impl Case {
     /// For ops that cannot run eagerly.
     pub fn graph_only(mut self) -> Self {
         self.is_graph_only = true;
+        self
+    }
+
+    /// For ops that only old graphs may have.
+    pub fn graph_version(mut self, version: i32) -> Self {
+        self.graph_version = Some(version);
         self
     }
 

@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use millrace_exec::{Callable, RunControl, Runtime, RuntimeOptions, Workspace};
 use millrace_graph::{Graph, NodeId, NodeSpec, Output};
 use millrace_kernels::registry;
+use millrace_proto::{GraphDef, VersionDef};
 use millrace_tape::{Builder, Emitter, GraphEmitter, add_gradients, is_trainable, rules};
 use millrace_tensor::{PartialShape, Result, Tensor};
 
@@ -17,6 +18,8 @@ pub enum Sizes {
     Known,
     /// Only their ranks.
     Unknown,
+    /// Not even their ranks.
+    Unranked,
 }
 
 /// The function that a problem differentiates.
@@ -40,6 +43,15 @@ impl Function {
             sources: Vec::new(),
             outputs: Vec::new(),
         };
+        if let Some(producer) = problem.case.graph_version {
+            this.graph.extend(&GraphDef {
+                versions: Some(VersionDef {
+                    producer,
+                    ..VersionDef::default()
+                }),
+                ..GraphDef::default()
+            })?;
+        }
         let mut inputs = Vec::new();
         for (index, (input, value)) in problem.inputs.iter().enumerate() {
             let is_known = sizes == Sizes::Known && !is_trainable(value.dtype());
@@ -48,7 +60,7 @@ impl Function {
                 false => this.placeholder(index, value)?,
             };
             inputs.push(match input.is_variable {
-                true => this.variable(tensor, value)?,
+                true => this.variable(tensor, value, input.is_reference)?,
                 false => tensor,
             });
         }
@@ -208,6 +220,7 @@ impl Function {
         let shape = match self.sizes {
             Sizes::Known => value.shape().into(),
             Sizes::Unknown => PartialShape::of_rank(value.rank())?,
+            Sizes::Unranked => PartialShape::unknown(),
         };
         let node = self.add(op, |it| {
             it.attr("dtype", value.dtype()).attr("shape", shape)
@@ -221,9 +234,13 @@ impl Function {
         Ok(placeholder)
     }
 
-    fn variable(&mut self, initial: Output, value: &Tensor) -> Result<Output> {
-        let handle = self.declare("VarHandleOp", value)?;
-        let assign = self.add("AssignVariableOp", |it| it.input(handle).input(initial))?;
+    fn variable(&mut self, initial: Output, value: &Tensor, is_reference: bool) -> Result<Output> {
+        let (variable, assign) = match is_reference {
+            true => ("VariableV2", "Assign"),
+            false => ("VarHandleOp", "AssignVariableOp"),
+        };
+        let handle = self.declare(variable, value)?;
+        let assign = self.add(assign, |it| it.input(handle).input(initial))?;
         self.initializers.push(assign);
         Ok(handle)
     }

@@ -5,6 +5,7 @@
 #[allow(dead_code)]
 mod case;
 mod cases;
+mod forms;
 mod graph;
 mod math_edges;
 mod numbers;
@@ -63,13 +64,11 @@ impl Findings {
         let function = graph::Function::new(problem, Sizes::Known)?;
         self.covered.extend(function.ops_on_path());
         let expected = problem.finite_differences(function.evaluator()?)?;
-        let unknown = graph::Function::new(problem, Sizes::Unknown);
+        let knowing = |sizes| graph::Function::new(problem, sizes)?.gradients(problem);
         let mut ways = vec![
             ("graph", function.gradients(problem)),
-            (
-                "unknown sizes",
-                unknown.and_then(|it| it.gradients(problem)),
-            ),
+            ("unknown sizes", knowing(Sizes::Unknown)),
+            ("unknown ranks", knowing(Sizes::Unranked)),
         ];
         if !problem.case.is_graph_only {
             ways.push(("tape", tape::gradients(&self.context, problem)));
@@ -85,7 +84,8 @@ impl Findings {
 
     fn rules_without_a_case(&self) -> BTreeSet<&str> {
         (rules().iter())
-            .filter(|(op, rule)| rule.is_differentiable() && !self.covered.contains(*op))
+            .filter(|(_, rule)| rule.is_differentiable() && !rule.refuses())
+            .filter(|(op, _)| !self.covered.contains(*op))
             .map(|(op, _)| op)
             .collect()
     }
@@ -116,8 +116,11 @@ fn every_rule_agrees_with_finite_differences() {
 
 fn assert_faults_each_way(case: Case, fragment: &str) {
     let faults = Findings::of([("wrong", case)]).faults;
-    assert_eq!(faults.len(), 3, "{faults:?}");
-    for (fault, way) in faults.iter().zip(["graph", "unknown sizes", "tape"]) {
+    assert_eq!(faults.len(), 4, "{faults:?}");
+    for (fault, way) in faults
+        .iter()
+        .zip(["graph", "unknown sizes", "unknown ranks", "tape"])
+    {
         assert!(
             fault.contains(&format!("{fragment} [{way}]: element")),
             "{fault}"

@@ -34,7 +34,7 @@ pub(super) fn register(rules: &mut Rules) {
             Ok(())
         });
     }
-    rules.add("PreventGradient", &[], |op| {
+    rules.refuse("PreventGradient", |op| {
         let reason = String::from_utf8_lossy(op.attrs().bytes("message")?);
         bail!(NotFound, "Gradient explicitly disabled. Reason: {reason}")
     });

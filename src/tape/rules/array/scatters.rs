@@ -4,6 +4,7 @@ use millrace_tensor::Result;
 
 use super::gathers::{POLICY, scatter_like};
 use crate::Kept::{Input, Inputs, Output};
+use crate::rules::sizes::{END, Sizes, arranged};
 use crate::{Backward, Rules, Term};
 
 pub(super) fn register(rules: &mut Rules) {
@@ -11,20 +12,22 @@ pub(super) fn register(rules: &mut Rules) {
         op.give(1, || pick(op, op.grad(0), op.input(0)));
         Ok(())
     });
-    for op in ["ScatterNdNonAliasingAdd", "TensorScatterAdd"] {
+    for op in [
+        "ScatterNdNonAliasingAdd",
+        "TensorScatterAdd",
+        "TensorScatterSub",
+    ] {
         rules.add(op, &[Input(1)], |op| {
-            let grad = op.grad(0);
+            let (indices, grad) = (op.input(1), op.grad(0));
             op.give(0, || grad);
-            op.give(2, || pick(op, grad, op.input(1)));
+            op.give(2, || match op.name() {
+                "TensorScatterAdd" => pick(op, grad, indices),
+                "TensorScatterSub" => -pick(op, grad, indices),
+                _ => pick(op, grad, at_least_column(indices)),
+            });
             Ok(())
         });
     }
-    rules.add("TensorScatterSub", &[Input(1)], |op| {
-        let grad = op.grad(0);
-        op.give(0, || grad);
-        op.give(2, || -pick(op, grad, op.input(1)));
-        Ok(())
-    });
     rules.add("TensorScatterUpdate", &[Input(1)], |op| {
         let ([_, indices, updates], grad) = (op.inputs(), op.grad(0));
         op.give(2, || pick(op, grad, indices));
@@ -43,6 +46,18 @@ pub(super) fn register(rules: &mut Rules) {
 fn pick<'a>(op: &Backward<'a>, whole: Term<'a>, indices: Term<'a>) -> Term<'a> {
     let call = op.call("GatherNd").inputs(&[whole, indices]);
     call.attrs_from(op.attrs(), &[POLICY]).output()
+}
+
+/// Makes a column of a vector, and leaves any other rank as it is.
+fn at_least_column(indices: Term<'_>) -> Term<'_> {
+    let (first, rest) = (
+        Sizes::of_axes(indices, 0, 1),
+        Sizes::of_axes(indices, 1, END),
+    );
+    arranged(
+        indices,
+        &[&first, &rest.part(0, -1), &rest.part(-1, END).product()],
+    )
 }
 
 /// The values that equal a result share its gradient evenly.

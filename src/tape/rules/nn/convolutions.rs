@@ -13,11 +13,12 @@ use crate::{Backward, Rules, Term};
 const FAMILIES: [[&str; 3]; 3] = [
     ["Conv2D", "Conv2DBackpropInput", "Conv2DBackpropFilter"],
     ["Conv3D", "Conv3DBackpropInputV2", "Conv3DBackpropFilterV2"],
-    [
-        "DepthwiseConv2dNative",
-        "DepthwiseConv2dNativeBackpropInput",
-        "DepthwiseConv2dNativeBackpropFilter",
-    ],
+    DEPTHWISE,
+];
+const DEPTHWISE: [&str; 3] = [
+    "DepthwiseConv2dNative",
+    "DepthwiseConv2dNativeBackpropInput",
+    "DepthwiseConv2dNativeBackpropFilter",
 ];
 
 pub(super) fn register(rules: &mut Rules) {
@@ -81,7 +82,14 @@ fn image_from<'a>(
     filter: Term<'a>,
     output: Term<'a>,
 ) -> Term<'a> {
-    pass(op, 1, &[image.shape(), filter, output])
+    match depthwise_shape(op, image, filter) {
+        Some(shape) => windowed(
+            op,
+            DEPTHWISE[1],
+            &[image.shape(), filter.reshape(shape), output],
+        ),
+        None => pass(op, 1, &[image.shape(), filter, output]),
+    }
 }
 
 /// This reads only the shape of `filter`.
@@ -91,7 +99,25 @@ fn filter_from<'a>(
     filter: Term<'a>,
     output: Term<'a>,
 ) -> Term<'a> {
-    pass(op, 2, &[image, filter.shape(), output])
+    match depthwise_shape(op, image, filter) {
+        Some(shape) => windowed(op, DEPTHWISE[2], &[image, shape, output]).reshape_like(filter),
+        None => pass(op, 2, &[image, filter.shape(), output]),
+    }
+}
+
+/// The filter's shape as a depthwise one, if `op` is a `Conv2D` with a group for each channel.
+/// Keras writes depthwise layers so, and only with oneDNN does TensorFlow run grouped gradients.
+fn depthwise_shape<'a>(op: &Backward<'a>, image: Term<'a>, filter: Term<'a>) -> Option<Term<'a>> {
+    let (attrs, shape) = (op.attrs(), filter.static_shape().to_shape()?);
+    let ("Conv2D", &[height, width, 1, outputs]) = (op.name(), &shape[..]) else {
+        return None;
+    };
+    let channels = image.known_size(3).filter(|&channels| channels > 1)?;
+    let is_plain = attrs.string("data_format").ok()? == "NHWC"
+        && matches!(attrs.ints("strides").ok()?, [_, down, across, _] if down == across)
+        && attrs.ints("dilations").ok()? == [1; 4];
+    let sizes = [height, width, channels, outputs / channels];
+    is_plain.then(|| op.builder().vector(&sizes.map(|size| size as i32)))
 }
 
 /// Takes the same patches of the pixels' numbers, to learn where each gradient belongs.

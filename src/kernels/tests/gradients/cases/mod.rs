@@ -1,7 +1,9 @@
 //! The cases, in the families of the rules.
 
 mod array;
+mod containers;
 mod flow;
+mod image;
 mod linalg;
 mod math;
 mod nn;
@@ -16,7 +18,9 @@ use crate::case::Case;
 pub fn all() -> Vec<(&'static str, Case)> {
     let families = [
         ("array", array::cases()),
+        ("containers", containers::cases()),
         ("flow", flow::cases()),
+        ("image", image::cases()),
         ("linalg", linalg::cases()),
         ("math", math::cases()),
         ("nn", nn::cases()),
