@@ -9,7 +9,7 @@ typedef struct {
 
 static void count_deletion(void *data) { ((Custom *)data)->deletions++; }
 
-/* Gives each wanted input the last output's gradient, times the factor. */
+/* Gives the last input, which alone is watched, the last output's gradient times the factor. */
 static void scaled(void *data, const Millrace_TapeBackward *call, Handle *gradients, TF_Status *outcome) {
   Custom *custom = data;
   custom->calls++;
@@ -19,8 +19,10 @@ static void scaled(void *data, const Millrace_TapeBackward *call, Handle *gradie
   for (int i = 0; i < last; i++) CHECK(!call->output_gradients[i]);
   for (int i = 0; i < call->num_inputs; i++) {
     CHECK(!gradients[i]);
-    if (call->wanted[i]) gradients[i] = run(new_op(context, "Mul", call->output_gradients[last], number(custom->factor)));
+    if (!call->wanted[i]) continue;
+    gradients[i] = run(new_op(context, "Mul", call->output_gradients[last], number(custom->factor)));
   }
+  CHECK(call->num_inputs == 1 || !call->wanted[0]);
 }
 
 static void record(Millrace_Tape *tape, Handle x, Handle y, Millrace_TapeBackwardFunc backward, Custom *custom) {
@@ -34,8 +36,8 @@ static void a_region_replaces_its_ops(void) {
     Millrace_Tape *tape = tape_on(x, persistent);
     Handle doubled = times(x, number(2));
     if (persistent) Millrace_TapePause(tape);
-    Handle outputs[] = {calc("Exp", doubled, NULL), times(doubled, doubled)};
-    Millrace_TapeRecordRegion(tape, (Handle[]){unwatched, doubled}, 2, outputs, 2, scaled, &custom, count_deletion, status);
+    Handle inputs[] = {unwatched, doubled}, outputs[] = {calc("Exp", doubled, NULL), times(doubled, doubled)};
+    Millrace_TapeRecordRegion(tape, inputs, 2, outputs, 2, scaled, &custom, count_deletion, status);
     CHECK_OK(status);
     Millrace_TapeResume(tape);
     CHECK_FLOATS(gradient(tape, times(outputs[1], number(5)), x), 1000);
@@ -49,7 +51,8 @@ static void a_region_replaces_its_ops(void) {
 static void as_square(void *data, const Millrace_TapeBackward *call, Handle *gradients, TF_Status *outcome) {
   (void)data, (void)outcome;
   CHECK(!call->op_name && !call->attrs);
-  gradients[0] = run(new_op(context, "Mul", call->output_gradients[0], calc("AddV2", call->inputs[0], call->outputs[0])));
+  Handle slope = calc("AddV2", call->inputs[0], call->outputs[0]);
+  gradients[0] = run(new_op(context, "Mul", call->output_gradients[0], slope));
 }
 
 static void an_outer_tape_records_the_callback(void) {

@@ -290,18 +290,18 @@ pub unsafe extern "C" fn Millrace_TapeWouldRecord(
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn Millrace_TapePause(tape: *mut Millrace_Tape) {
     // SAFETY: the caller passes a tape.
-    guard(None, || {
-        unsafe { shared(tape, "tape") }.map(|it| it.tape.pause())
-    });
+    if let Some(it) = unsafe { tape.as_ref() } {
+        it.tape.pause();
+    }
 }
 
 /// Records the calling thread, and no other, from now on.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn Millrace_TapeResume(tape: *mut Millrace_Tape) {
     // SAFETY: the caller passes a tape.
-    guard(None, || {
-        unsafe { shared(tape, "tape") }.map(|it| it.tape.resume())
-    });
+    if let Some(it) = unsafe { tape.as_ref() } {
+        it.tape.resume();
+    }
 }
 
 /// Fills `gradients` with, for each source, the gradient of the sum of `targets`, or NULL if they do not depend
