@@ -83,6 +83,38 @@ static void added_variables_are_saved_unless_pruned(void) {
   unload(model);
 }
 
+/* Differentiating a call gives it further outputs, which the saved gradient reads. */
+static void gradients_are_saved_unless_pruned(void) {
+  shell("cp -R \"$REPOSITORY/" FUNCTIONS "\" trained && printf '\\372\\001\\006future' >> trained/saved_model.pb");
+  Model model = must_load("trained");
+  TF_Output x = named(model, NESTED_INPUT), y = named(model, NESTED_OUTPUT), gradient;
+  TF_AddGradients(model.graph, &y, 1, &x, 1, NULL, status, &gradient);
+  CHECK_OK(status);
+  gradient = finish(start(model, "Identity", "slope", gradient), status);
+  TF_Tensor *expected = run(model.session, x, vector(POSITIVE, 3), gradient, status);
+  CHECK_OK(status);
+
+  Millrace_SaveOptions *options = Millrace_NewSaveOptions();
+  Millrace_SaveOptionsSetPrune(options, true);
+  save(model, "lean", options);
+  shell("test $(wc -c < lean/saved_model.pb) = $(wc -c < trained/saved_model.pb)");
+  Millrace_SaveOptionsAddInput(options, "slope", "x", x);
+  Millrace_SaveOptionsAddOutput(options, "slope", "slope", gradient);
+  save(model, "lean", options);
+  Millrace_DeleteSaveOptions(options);
+  save(model, "trained", NULL);
+  unload(model);
+  shell("grep -q future trained/saved_model.pb");
+
+  for (int is_pruned = 0; is_pruned < 2; is_pruned++) {
+    model = must_load(is_pruned ? "lean" : "trained");
+    CHECK_SIGNATURE(model, NESTED, POSITIVE);
+    check_run(model.session, named(model, NESTED_INPUT), POSITIVE, named(model, "slope"), TF_TensorData(expected));
+    unload(model);
+  }
+  TF_DeleteTensor(expected);
+}
+
 static void a_tensorflow_1_model_keeps_its_slices_assets_and_tags(void) {
   shell("cp -R \"$REPOSITORY/" TAGGED "\" tagged");
   const char *tags[] = {"doubled", "train"};
@@ -291,6 +323,7 @@ int main(int argc, char **argv) {
   a_loaded_model_keeps_its_bytes_and_outlives_its_source();
   saving_over_the_source_keeps_the_users_files();
   added_variables_are_saved_unless_pruned();
+  gradients_are_saved_unless_pruned();
   a_tensorflow_1_model_keeps_its_slices_assets_and_tags();
   a_large_asset_is_not_held_but_is_checked();
   a_built_graph_is_saved_with_what_the_caller_names("built");

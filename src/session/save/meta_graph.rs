@@ -4,8 +4,9 @@
 //! meta graph keeps its bytes, with the fields that we do not know, and what is new follows it.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
-use millrace_graph::{Attrs, Graph, ImportOptions, NodeId, split_output_name};
+use millrace_graph::{Attrs, Graph, ImportOptions, Node, NodeId, Output, split_output_name};
 use millrace_proto::collection_def::{BytesList, Kind};
 use millrace_proto::meta_graph_def::MetaInfoDef;
 use millrace_proto::tensor_info::Encoding;
@@ -18,6 +19,7 @@ use millrace_tensor::{DType, Result, ResultExt, ensure, error};
 use super::options::{SaveOptions, tensor_info};
 use super::saver::{Saver, Scope, State};
 use super::source::{KERAS_METADATA, Kept, Source};
+use super::wire::replace_nodes;
 use crate::saved_model::{INIT_SIGNATURE, asset_defs, collection, init_op, tensor_name};
 
 /// Field numbers of `SavedModel` and `MetaGraphDef`.
@@ -73,16 +75,17 @@ impl<'a> Export<'a> {
             removed_fields: Vec::new(),
             files: base.files.clone()?,
         };
-        let mut nodes = changes.nodes_to_write(base.node_count)?;
+        let mut nodes = changes.nodes_to_write(&base.nodes)?;
         let first_new = changes.graph.nodes().len();
         changes.set_tags(source.is_some());
         changes.add_assets()?;
         changes.add_init_ops()?;
         let saver = changes.add_saver(base, &nodes)?;
         nodes.extend(changes.graph.nodes()[first_new..].iter().map(|n| n.id()));
-        changes.add_nodes(base, &nodes[base.node_count..])?;
+        let extended = changes.add_nodes(base, &nodes)?;
 
-        let mut meta_graph = without_fields(&base.meta_graph, &changes.removed_fields)?;
+        let loaded = replace_nodes(&base.meta_graph, &extended)?;
+        let mut meta_graph = without_fields(&loaded, &changes.removed_fields)?;
         meta_graph.extend(changes.added.encode_to_vec());
         let model = SavedModel {
             saved_model_schema_version: source.is_none().into(),
@@ -119,22 +122,29 @@ impl Changes<'_> {
         (self.graph.find(name)).ok_or_else(|| error!(NotFound, "the graph has no node '{name}'"))
     }
 
-    /// In the graph's order, so that the `loaded` ones come first.
-    fn nodes_to_write(&self, loaded: usize) -> Result<Vec<NodeId>> {
+    /// The nodes to write as the session has them, in the graph's order. A loaded node is among them
+    /// only if it has gained outputs for a gradient, and when pruning only if those are needed.
+    fn nodes_to_write(&self, loaded: &[Arc<Node>]) -> Result<Vec<NodeId>> {
         let all = self.graph.nodes();
-        let mut is_kept = vec![!self.options.prune; all.len()];
-        is_kept[..loaded].fill(true);
-        let mentioned = self.options.mentions().map(|name| self.node(name));
-        let mut pending = mentioned.collect::<Result<Vec<_>>>()?;
-        while let Some(id) = pending.pop() {
-            if !std::mem::replace(&mut is_kept[id.index()], true) {
-                let node = self.graph.node(id);
-                pending.extend(node.inputs().iter().map(|input| input.node));
-                pending.extend(node.control_inputs());
+        let is_new = |tensor: Output| {
+            (loaded.get(tensor.node.index()))
+                .is_none_or(|node| tensor.index >= node.output_types().len().max(1))
+        };
+        let mut pending = Vec::new();
+        for name in self.options.mentions() {
+            pending.push(self.node(name)?.output(split_output_name(name).1));
+        }
+        let mut is_needed = vec![!self.options.prune; all.len()];
+        while let Some(tensor) = pending.pop() {
+            if is_new(tensor) && !std::mem::replace(&mut is_needed[tensor.node.index()], true) {
+                let node = self.graph.node(tensor.node);
+                pending.extend(node.inputs());
+                pending.extend(node.control_inputs().iter().map(|id| id.output(0)));
             }
         }
-        let ids = all.iter().map(|node| node.id());
-        Ok(ids.filter(|id| is_kept[id.index()]).collect())
+        let differs = |at: usize| (loaded.get(at)).is_none_or(|node| !Arc::ptr_eq(node, &all[at]));
+        let written = (0..all.len()).filter(|&at| is_needed[at] && differs(at));
+        Ok(written.map(|at| all[at].id()).collect())
     }
 
     fn set_tags(&mut self, was_loaded: bool) {
@@ -218,8 +228,10 @@ impl Changes<'_> {
             self.removed_fields.push(OBJECT_GRAPH_DEF);
             self.files.remove(KERAS_METADATA.as_bytes());
         }
-        let covered = own.map_or(0, |_| source.node_count);
-        let states = State::all(&self.graph, nodes, covered);
+        let loaded = source.nodes.len();
+        let added = nodes.iter().copied().filter(|id| id.index() >= loaded);
+        let nodes = Vec::from_iter(source.nodes.iter().map(|node| node.id()).chain(added));
+        let states = State::all(&self.graph, &nodes, own.map_or(0, |_| loaded));
         if states.is_empty() && own.is_some() {
             return Ok(own);
         }
@@ -254,10 +266,12 @@ impl Changes<'_> {
         Ok(())
     }
 
-    fn add_nodes(&mut self, source: &Source, nodes: &[NodeId]) -> Result<()> {
-        let node = nodes.iter().map(|&id| self.graph.to_node_def(id));
-        let node = node.collect::<Result<Vec<_>>>()?;
-        let library = self.new_functions(source, &node)?;
+    /// Returns those that must replace loaded ones.
+    fn add_nodes(&mut self, source: &Source, nodes: &[NodeId]) -> Result<Vec<NodeDef>> {
+        let all = nodes.iter().map(|&id| self.graph.to_node_def(id));
+        let mut all = all.collect::<Result<Vec<_>>>()?;
+        let library = self.new_functions(source, &all)?;
+        let node = all.split_off(nodes.partition_point(|id| id.index() < source.nodes.len()));
         if self.loaded.graph_def.is_none() || !node.is_empty() || !library.function.is_empty() {
             self.added.graph_def = Some(GraphDef {
                 node,
@@ -266,7 +280,7 @@ impl Changes<'_> {
                 ..GraphDef::default()
             });
         }
-        Ok(())
+        Ok(all)
     }
 
     /// The functions that were not loaded; when pruning, only those that `nodes` can reach.

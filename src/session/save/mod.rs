@@ -5,6 +5,7 @@ mod meta_graph;
 mod options;
 mod saver;
 mod source;
+mod wire;
 
 use millrace_exec::{Callable, Workspace};
 use millrace_tensor::{Result, ResultExt, Tensor, ensure};

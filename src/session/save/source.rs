@@ -5,7 +5,7 @@ use std::hash::Hasher;
 use std::sync::Arc;
 
 use millrace_files::{File, NewFile, join, list};
-use millrace_graph::{FunctionLibrary, Graph};
+use millrace_graph::{FunctionLibrary, Graph, Node};
 use millrace_proto::Bytes;
 use millrace_tensor::{Result, ResultExt, bail};
 use rustc_hash::FxHasher;
@@ -24,8 +24,8 @@ pub(crate) struct Source {
     /// `saved_model.pb`, and the part of it that was loaded.
     pub(super) file: Bytes,
     pub(super) meta_graph: Bytes,
-    /// The graph starts with this many loaded nodes.
-    pub(super) node_count: usize,
+    /// The nodes with which the graph starts, as they were loaded.
+    pub(super) nodes: Vec<Arc<Node>>,
     pub(super) functions: FunctionLibrary,
     pub(super) has_checkpoint: bool,
     /// By their names within the folder. Failing to read them fails a save, but not the load.
@@ -38,7 +38,7 @@ impl Source {
         Self {
             file: Bytes::new(),
             meta_graph: Bytes::new(),
-            node_count: 0,
+            nodes: Vec::new(),
             functions: FunctionLibrary::default(),
             has_checkpoint: false,
             files: Ok(BTreeMap::new()),
@@ -55,7 +55,7 @@ impl Source {
         Self {
             file,
             meta_graph,
-            node_count: graph.nodes().len(),
+            nodes: graph.nodes().to_vec(),
             functions: graph.functions().clone(),
             has_checkpoint,
             files: keep_files(folder).within(|| "reading the assets when the model was loaded"),

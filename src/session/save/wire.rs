@@ -1,0 +1,42 @@
+//! Changing some nodes of an encoded meta graph, while all else keeps its bytes.
+
+use millrace_proto::{Bytes, Message, NodeDef, decode, without_fields};
+use millrace_tensor::Result;
+use rustc_hash::FxHashMap;
+
+/// The field `graph_def` of a `MetaGraphDef`, which has several parts if it has been added to.
+#[derive(Message)]
+struct GraphParts {
+    #[prost(bytes = "bytes", repeated, tag = "2")]
+    parts: Vec<Bytes>,
+}
+
+/// The field `node` of a `GraphDef`.
+#[derive(Message)]
+struct Nodes {
+    #[prost(bytes = "bytes", repeated, tag = "1")]
+    nodes: Vec<Bytes>,
+}
+
+/// `meta_graph` with each of `new` in the place of the node that has its name.
+pub(super) fn replace_nodes(meta_graph: &Bytes, new: &[NodeDef]) -> Result<Bytes> {
+    if new.is_empty() {
+        return Ok(meta_graph.clone());
+    }
+    let new: FxHashMap<_, _> = new.iter().map(|node| (&node.name, node)).collect();
+    let mut graph: GraphParts = decode(meta_graph.clone())?;
+    for part in &mut graph.parts {
+        let mut all: Nodes = decode(part.clone())?;
+        for encoded in &mut all.nodes {
+            if let Some(node) = new.get(&decode::<NodeDef>(encoded.clone())?.name) {
+                *encoded = node.encode_to_vec().into();
+            }
+        }
+        *part = [all.encode_to_vec(), without_fields(part, &[1])?]
+            .concat()
+            .into();
+    }
+    Ok([without_fields(meta_graph, &[2])?, graph.encode_to_vec()]
+        .concat()
+        .into())
+}
