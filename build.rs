@@ -58,7 +58,7 @@ mod headers {
                 "tensorflow/c/tf_tensor.h",
                 "tensorflow/c/tf_tstring.h",
             ],
-            types: &[],
+            types: &["TF_StringView"],
         },
         Header {
             path: "tensorflow/c/c_api_experimental.h",
@@ -92,6 +92,43 @@ mod headers {
             path: "tensorflow/c/eager/dlpack.h",
             module: "eager/dlpack.rs",
             includes: &["tensorflow/c/eager/c_api.h"],
+            types: &[],
+        },
+        Header {
+            path: "tensorflow/c/experimental/next_pluggable_device/c_api.h",
+            module: "next_pluggable_device.rs",
+            includes: &["tensorflow/c/kernels_experimental.h"],
+            types: &[],
+        },
+        Header {
+            path: "tensorflow/c/experimental/stream_executor/stream_executor.h",
+            module: "stream_executor.rs",
+            includes: &[
+                "tensorflow/c/experimental/stream_executor/stream_executor_macros.h",
+                "tensorflow/c/tf_status.h",
+            ],
+            types: &[],
+        },
+        Header {
+            path: "tensorflow/c/kernels.h",
+            module: "kernels/mod.rs",
+            includes: &[
+                "tensorflow/c/c_api.h",
+                "tensorflow/c/experimental/stream_executor/stream_executor.h",
+                "tensorflow/core/common_runtime/next_pluggable_device/c/tf_rendezvous_c_api.h",
+            ],
+            types: &[],
+        },
+        Header {
+            path: "tensorflow/c/kernels_experimental.h",
+            module: "kernels_experimental.rs",
+            includes: &["tensorflow/c/kernels.h"],
+            types: &["TF_CoordinationServiceAgent"],
+        },
+        Header {
+            path: "tensorflow/c/ops.h",
+            module: "ops/mod.rs",
+            includes: &["tensorflow/c/tf_datatype.h", "tensorflow/c/tf_status.h"],
             types: &[],
         },
         Header {
@@ -132,6 +169,12 @@ mod headers {
                 "tensorflow/core/platform/ctstring.h",
             ],
             types: &[],
+        },
+        Header {
+            path: "tensorflow/core/common_runtime/next_pluggable_device/c/tf_rendezvous_c_api.h",
+            module: "rendezvous.rs",
+            includes: &["tensorflow/c/eager/c_api_experimental.h"],
+            types: &["TF_RendezvousThunk"],
         },
         Header {
             path: "xla/tsl/c/tsl_status.h",

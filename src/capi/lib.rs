@@ -18,10 +18,16 @@ pub mod c_api;
 pub mod c_api_experimental;
 pub mod eager;
 pub mod gradients;
+pub mod kernels;
+pub mod kernels_experimental;
 #[allow(dead_code)]
 pub(crate) mod loader;
 pub mod millrace;
+pub mod next_pluggable_device;
+pub mod ops;
+pub mod rendezvous;
 pub mod saved_model;
+pub mod stream_executor;
 pub mod tape;
 pub mod tf_attrtype;
 pub mod tf_buffer;

@@ -26,6 +26,15 @@ impl TF_Buffer {
         Ok(buffer)
     }
 
+    /// A buffer that only points to `bytes`.
+    pub fn view(bytes: &[u8]) -> Self {
+        Self {
+            data: bytes.as_ptr().cast(),
+            length: bytes.len(),
+            data_deallocator: None,
+        }
+    }
+
     /// The contents.
     pub fn bytes(&self) -> Result<&[u8]> {
         // SAFETY: the fields were set by `fill`, or by a C caller who vouches for them.

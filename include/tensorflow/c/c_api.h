@@ -55,6 +55,11 @@ typedef struct TF_ImportGraphDefOptions TF_ImportGraphDefOptions;
 typedef struct TF_ImportGraphDefResults TF_ImportGraphDefResults;
 
 /**
+ * A library that has been loaded.
+ */
+typedef struct TF_Library TF_Library;
+
+/**
  * A node of a graph. It belongs to the graph, and is valid until the graph and its sessions are
  * all deleted.
  */
@@ -165,6 +170,20 @@ typedef struct TF_WhileParams {
    */
   const char *name;
 } TF_WhileParams;
+
+/**
+ * Bytes that someone else owns, with no NUL after them.
+ */
+typedef struct TF_StringView {
+  /**
+   * The first byte.
+   */
+  const char *data;
+  /**
+   * The number of bytes.
+   */
+  size_t len;
+} TF_StringView;
 
 #ifdef __cplusplus
 extern "C" {
@@ -960,6 +979,23 @@ TF_CAPI_EXPORT TF_Buffer *TF_GetAllRegisteredKernels(TF_Status *status);
  * The same for one op; the list is empty if it has no kernel.
  */
 TF_CAPI_EXPORT TF_Buffer *TF_GetRegisteredKernelsForOp(const char *name, TF_Status *status);
+
+/**
+ * Loads a library as `dlopen` finds it, and registers the ops and kernels of its static initialisers: all of them or,
+ * if one is refused, none. Loading it again changes nothing. Free the result, NULL on failure, with
+ * `TF_DeleteLibraryHandle`.
+ */
+TF_CAPI_EXPORT struct TF_Library *TF_LoadLibrary(const char *library_filename, TF_Status *status);
+
+/**
+ * The library's ops, as a serialised `OpList` that belongs to `lib_handle`.
+ */
+TF_CAPI_EXPORT TF_Buffer TF_GetOpList(struct TF_Library *lib_handle);
+
+/**
+ * Frees the handle. The library stays loaded, and its ops registered. NULL is ignored.
+ */
+TF_CAPI_EXPORT void TF_DeleteLibraryHandle(struct TF_Library *lib_handle);
 
 /**
  * Has `listener` called with the text of every `PrintV2` op from now on, on the thread that runs the op,

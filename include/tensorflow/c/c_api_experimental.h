@@ -237,6 +237,18 @@ void TF_ImportGraphDefOptionsSetValidateColocationConstraints(TF_ImportGraphDefO
 TF_CAPI_EXPORT void TF_GraphRemoveFunction(TF_Graph *g, const char *func_name, TF_Status *status);
 
 /**
+ * Like `TF_LoadLibrary`, and also calls the library's `TF_InitKernel` and `TF_InitGraph`. One that has neither gives
+ * `TF_NOT_FOUND`, and one that brings a device `TF_UNIMPLEMENTED`. Free the result with
+ * `TF_DeletePluggableDeviceLibraryHandle`.
+ */
+TF_CAPI_EXPORT TF_Library *TF_LoadPluggableDeviceLibrary(const char *library_filename, TF_Status *status);
+
+/**
+ * Frees the handle. The library stays loaded. NULL is ignored.
+ */
+TF_CAPI_EXPORT void TF_DeletePluggableDeviceLibraryHandle(TF_Library *lib_handle);
+
+/**
  * Runs the node "fifo_queue_dequeue_<tensor_id>", which waits while its queue is empty, and returns its
  * first output. Free it with `TF_DeleteTensor`. Returns NULL on failure.
  */

@@ -24,6 +24,7 @@
 #endif
 
 #define TF_ALLOCATOR_ATTRIBUTES_STRUCT_SIZE TF_OFFSET_OF_END(TF_AllocatorAttributes, on_host)
+#define TF_InputRange_Args_STRUCT_SIZE TF_OFFSET_OF_END(TF_InputRange_Args, status)
 
 #define TFE_CUSTOM_DEVICE_VERSION 4
 

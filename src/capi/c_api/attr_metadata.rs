@@ -40,6 +40,19 @@ impl From<AttrKind> for TF_AttrType {
     }
 }
 
+pub(crate) fn total_size_of(value: &AttrValue) -> i64 {
+    match value {
+        AttrValue::String(string) => string.len() as i64,
+        AttrValue::Strings(strings) => strings.iter().map(|string| string.len() as i64).sum(),
+        AttrValue::Shape(shape) => c_rank(shape).into(),
+        AttrValue::Shapes(shapes) => shapes
+            .iter()
+            .map(|shape| i64::from(c_rank(shape).max(0)))
+            .sum(),
+        _ => -1,
+    }
+}
+
 fn metadata(node: &Node, name: &str) -> Result<TF_AttrMetadata> {
     let value = node.attrs().require(name)?;
     let declared = || node.signature().attr(name).map(|attr| attr.r#type.kind);
@@ -50,21 +63,11 @@ fn metadata(node: &Node, name: &str) -> Result<TF_AttrMetadata> {
         // An empty list that the op does not define is a list of any type.
         (_, None) => TF_AttrType::TF_ATTR_STRING,
     };
-    let total_size = match value {
-        AttrValue::String(string) => string.len() as i64,
-        AttrValue::Strings(strings) => strings.iter().map(|string| string.len() as i64).sum(),
-        AttrValue::Shape(shape) => c_rank(shape).into(),
-        AttrValue::Shapes(shapes) => shapes
-            .iter()
-            .map(|shape| i64::from(c_rank(shape).max(0)))
-            .sum(),
-        _ => -1,
-    };
     Ok(TF_AttrMetadata {
         is_list: value.list_len().is_some().into(),
         list_size: value.list_len().map_or(-1, |length| length as i64),
         r#type,
-        total_size,
+        total_size: total_size_of(value),
     })
 }
 

@@ -4,7 +4,7 @@ use std::ffi::{c_char, c_int, c_uchar, c_void};
 use std::mem::MaybeUninit;
 
 use millrace_graph::{Attrs, TensorAttr};
-use millrace_proto::{Message, partial_shape_to_proto};
+use millrace_proto::{Bytes, Message, partial_shape_to_proto};
 use millrace_tensor::{Code, PartialShape, Result, Tensor, error};
 
 use super::graph::TF_Operation;
@@ -45,7 +45,7 @@ unsafe fn get(
 ///
 /// # Safety
 /// `out` is NULL or has room for `max` pointers.
-unsafe fn write_objects<T, U>(
+pub(crate) unsafe fn write_objects<T, U>(
     out: *mut *mut U,
     max: c_int,
     items: &[T],
@@ -79,8 +79,38 @@ fn store<T>(
     Ok(slots.as_mut_ptr().cast())
 }
 
+/// Copies the first `max_values` strings to `storage`, and writes their places and lengths.
+///
+/// # Safety
+/// Each pointer is NULL or has the stated room.
+pub(crate) unsafe fn write_strings(
+    strings: &[Bytes],
+    values: *mut *mut c_void,
+    lengths: *mut usize,
+    max_values: c_int,
+    storage: *mut c_void,
+    storage_size: usize,
+) -> Result<()> {
+    // SAFETY: by the contract.
+    unsafe {
+        let mut storage = out_array(storage.cast::<u8>(), storage_size, "storage")?;
+        for (value, string) in out_array(values, max_values, "values")?
+            .iter_mut()
+            .zip(strings)
+        {
+            value.write(store(&mut storage, string.len(), string.iter().copied())?.cast());
+        }
+        write_items(
+            lengths,
+            max_values,
+            "lengths",
+            strings.iter().map(|string| string.len()),
+        )
+    }
+}
+
 /// A copy, since the caller may write to it.
-fn new_tensor(tensor: &Tensor) -> Result<Box<TF_Tensor>> {
+pub(crate) fn new_tensor(tensor: &Tensor) -> Result<Box<TF_Tensor>> {
     tensor.copy().map(TF_Tensor::new)
 }
 
@@ -139,19 +169,13 @@ pub unsafe extern "C" fn TF_OperationGetAttrStringList(
             status,
             Code::InvalidArgument,
             |attrs, name| {
-                let strings = attrs.byte_strings(name)?;
-                let mut storage = out_array(storage.cast::<u8>(), storage_size, "storage")?;
-                for (value, string) in out_array(values, max_values, "values")?
-                    .iter_mut()
-                    .zip(strings)
-                {
-                    value.write(store(&mut storage, string.len(), string.iter().copied())?.cast());
-                }
-                write_items(
+                write_strings(
+                    attrs.byte_strings(name)?,
+                    values,
                     lengths,
                     max_values,
-                    "lengths",
-                    strings.iter().map(|string| string.len()),
+                    storage,
+                    storage_size,
                 )
             },
         );

@@ -11,6 +11,7 @@ pub mod gradients;
 pub mod graph;
 pub mod import;
 pub mod kernel_list;
+pub mod library;
 pub mod log_listener;
 pub mod mutation;
 pub mod operation;
@@ -25,11 +26,38 @@ pub mod while_loop;
 use std::ffi::c_char;
 
 use millrace_proto::{decode, tensor_from_proto, try_copy};
+use millrace_tensor::{Result, error};
 
-use crate::boundary::{guard, required};
+use crate::boundary::{array, guard, required};
 use crate::tf_buffer::TF_Buffer;
 use crate::tf_status::TF_Status;
 use crate::tf_tensor::TF_Tensor;
+
+/// Bytes that someone else owns, with no NUL after them.
+#[derive(Default)]
+#[repr(C)]
+pub struct TF_StringView {
+    /// The first byte.
+    pub(crate) data: *const c_char,
+    /// The number of bytes.
+    pub(crate) len: usize,
+}
+
+impl TF_StringView {
+    pub(crate) fn of<T: AsRef<[u8]> + ?Sized>(text: &T) -> Self {
+        let (data, len) = (text.as_ref().as_ptr().cast(), text.as_ref().len());
+        Self { data, len }
+    }
+
+    /// # Safety
+    /// The bytes stay valid and unchanged for `'a`.
+    pub(crate) unsafe fn text<'a>(&self) -> Result<&'a str> {
+        // SAFETY: by the contract.
+        let bytes = unsafe { array(self.data.cast(), self.len, "TF_StringView.data") }?;
+        str::from_utf8(bytes)
+            .map_err(|cause| error!(InvalidArgument, "a name is not UTF-8: {cause}"))
+    }
+}
 
 /// The TensorFlow release whose API this library has, followed by "-millrace". The string is static.
 #[unsafe(no_mangle)]

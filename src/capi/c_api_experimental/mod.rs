@@ -5,6 +5,7 @@ pub mod checkpoint_reader;
 pub mod config;
 pub mod eager;
 pub mod graph;
+pub mod library;
 pub mod named_queue;
 pub mod shape_list;
 pub mod xla;
