@@ -93,6 +93,7 @@ $(OUT)/%.linked.so: %.cc $(PLUGIN_NEEDS) | $(LIBRARY)
 	$(CXX) -std=c++17 $(PLUGIN_FLAGS) -L$(OUT)/lib -ltensorflow_framework
 
 $(C_TESTS): | $(TEST_PLUGINS)
+$(OUT)/capi-tests/file_systems $(OUT)/capi-tests/file_plugins: | $(OUT)/c-examples/plugins/file_system/plugin.so
 
 $(OUT)/c-examples/plugins/%/host: c-examples/plugins/%/host.c $(HEADERS) | $(LIBRARY)
 	@mkdir -p $(@D)

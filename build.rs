@@ -1,9 +1,22 @@
-//! Generates the C headers for `make headers`. An ordinary build does nothing here.
+//! Compiles the library's few lines of C, or generates the C headers for `make headers`.
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
     #[cfg(feature = "headers")]
     headers::generate();
+    #[cfg(not(feature = "headers"))]
+    compile_c();
+}
+
+/// The C includes a generated header, so it is left out while those are being made.
+#[cfg(not(feature = "headers"))]
+fn compile_c() {
+    println!("cargo::rerun-if-changed=src/capi/logging.c");
+    println!("cargo::rerun-if-changed=include/tensorflow/c/logging.h");
+    cc::Build::new()
+        .include("include")
+        .file("src/capi/logging.c")
+        .compile("millrace_logging");
 }
 
 #[cfg(feature = "headers")]
@@ -12,6 +25,12 @@ mod headers {
 
     /// Names the folder that receives the headers.
     const DESTINATION: &str = "MILLRACE_HEADER_DIR";
+
+    /// The one header that goes on in a hand-written file, which needs its types.
+    const FILESYSTEM_INTERFACE: &str =
+        "tensorflow/c/experimental/filesystem/filesystem_interface.h";
+    const FILESYSTEM_VERSIONS: &str =
+        "#include \"tensorflow/c/experimental/filesystem/filesystem_versions.h\"\n";
 
     struct Header {
         path: &'static str,
@@ -23,6 +42,12 @@ mod headers {
     }
 
     const HEADERS: &[Header] = &[
+        Header {
+            path: "millrace/filesystem.h",
+            module: "filesystem/offered/mod.rs",
+            includes: &[FILESYSTEM_INTERFACE],
+            types: &[],
+        },
         Header {
             path: "millrace/gradients.h",
             module: "gradients.rs",
@@ -95,6 +120,15 @@ mod headers {
             types: &[],
         },
         Header {
+            path: "tensorflow/c/env.h",
+            module: "env/mod.rs",
+            includes: &[
+                "tensorflow/c/tf_file_statistics.h",
+                "tensorflow/c/tf_status.h",
+            ],
+            types: &[],
+        },
+        Header {
             path: "tensorflow/c/experimental/next_pluggable_device/c_api.h",
             module: "next_pluggable_device.rs",
             includes: &["tensorflow/c/kernels_experimental.h"],
@@ -107,6 +141,21 @@ mod headers {
                 "tensorflow/c/experimental/stream_executor/stream_executor_macros.h",
                 "tensorflow/c/tf_status.h",
             ],
+            types: &[],
+        },
+        Header {
+            path: FILESYSTEM_INTERFACE,
+            module: "filesystem/interface.rs",
+            includes: &[
+                "tensorflow/c/tf_file_statistics.h",
+                "tensorflow/c/tf_status.h",
+            ],
+            types: &["TF_Filesystem_Option_Type"],
+        },
+        Header {
+            path: "tensorflow/c/logging.h",
+            module: "logging.rs",
+            includes: &["tensorflow/c/c_api.h"],
             types: &[],
         },
         Header {
@@ -148,6 +197,12 @@ mod headers {
             module: "tf_datatype.rs",
             includes: &[],
             types: &["TF_DataType"],
+        },
+        Header {
+            path: "tensorflow/c/tf_file_statistics.h",
+            module: "tf_file_statistics.rs",
+            includes: &[],
+            types: &["TF_FileStatistics"],
         },
         Header {
             path: "tensorflow/c/tf_status.h",
@@ -201,6 +256,9 @@ mod headers {
                 .export
                 .include
                 .extend(header.types.iter().map(ToString::to_string));
+            if header.path == FILESYSTEM_INTERFACE {
+                config.trailer = Some(FILESYSTEM_VERSIONS.into());
+            }
             let mut text = Vec::new();
             cbindgen::Builder::new()
                 .with_config(config)
@@ -208,11 +266,15 @@ mod headers {
                 .generate()
                 .unwrap_or_else(|error| panic!("generating {}: {error}", header.path))
                 .write(&mut text);
-            let text = with_initial_values(&String::from_utf8_lossy(&text));
+            // cbindgen leaves the prefix off functions that Rust only declares.
+            let text = with_initial_values(&String::from_utf8_lossy(&text))
+                .replace("\nextern void", "\nTF_CAPI_EXPORT void");
             let path = Path::new(&destination).join(header.path);
-            fs::create_dir_all(path.parent().expect("headers are in folders"))
-                .and_then(|()| fs::write(&path, text))
-                .unwrap_or_else(|error| panic!("writing {}: {error}", header.path));
+            if fs::read_to_string(&path).ok().as_ref() != Some(&text) {
+                let folder = path.parent().expect("a header's folder");
+                (fs::create_dir_all(folder).and_then(|()| fs::write(&path, text)))
+                    .unwrap_or_else(|error| panic!("writing {}: {error}", header.path));
+            }
         }
     }
 

@@ -1,11 +1,11 @@
 //! Loading shared libraries, for every kind of plugin and for `TF_LoadSharedLibrary`.
 
 use std::ffi::{CStr, OsStr, c_void};
-use std::mem::ManuallyDrop;
+use std::mem::{self, ManuallyDrop};
 use std::os::unix::ffi::OsStrExt;
 
 use libloading::os::unix::{self as dl, RTLD_LOCAL, RTLD_NOW};
-use millrace_tensor::{Error, Result, ensure, error};
+use millrace_tensor::{Error, Result, bail, ensure, error};
 
 /// A library, which is never unloaded: the registries keep pointers into it. Loading one twice gives
 /// equal values, and runs its initialisers once.
@@ -32,6 +32,11 @@ impl Library {
         ))
     }
 
+    /// The program, with all that it was linked against.
+    pub(crate) fn program() -> Self {
+        Self(dl::Library::this().into_raw())
+    }
+
     /// # Safety
     /// `handle` came from `dlopen`, and has not been closed.
     pub(crate) unsafe fn from_handle(handle: *mut c_void) -> Self {
@@ -50,12 +55,15 @@ impl Library {
     pub(crate) unsafe fn symbol<T: Copy>(self, name: &CStr) -> Result<T> {
         // SAFETY: the handle is open, and is not closed here.
         let library = ManuallyDrop::new(unsafe { dl::Library::from_raw(self.0) });
-        // SAFETY: by the contract.
-        let symbol = unsafe { library.get::<Option<T>>(name.to_bytes_with_nul()) };
-        let symbol = symbol
-            .map_err(|error| error!(NotFound, "{error}"))?
-            .lift_option();
-        Ok(*symbol.ok_or_else(|| error!(NotFound, "the symbol {name:?} is NULL"))?)
+        // SAFETY: any symbol has an address.
+        let address = unsafe { library.get::<*mut c_void>(name.to_bytes_with_nul()) };
+        let address = *address.map_err(|error| error!(NotFound, "{error}"))?;
+        if address.is_null() {
+            bail!(NotFound, "the symbol {name:?} is NULL");
+        }
+        const { assert!(size_of::<T>() == size_of::<*mut c_void>()) };
+        // SAFETY: by the contract, and it is not NULL.
+        Ok(unsafe { mem::transmute_copy(&address) })
     }
 }
 

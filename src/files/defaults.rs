@@ -1,6 +1,6 @@
 //! The larger operations made from the basic ones, for file systems that have no way of their own.
 
-use millrace_tensor::{Code, Result, bail};
+use millrace_tensor::{Code, Result, ResultExt, bail};
 
 pub use crate::glob::matching;
 use crate::name::{parent, temporary_beside, trimmed};
@@ -59,27 +59,14 @@ impl Writer for StandIn {
     }
 }
 
-pub(crate) fn create_whole(name: &[u8]) -> Result<Box<dyn Writer>> {
-    if publishes_on_close(name)? {
+/// Starts a file that appears only when it is closed.
+pub fn create_whole(name: &[u8]) -> Result<Box<dyn Writer>> {
+    if publishes_on_close(name).within(|| shown(name))? {
         return create(name);
     }
     let temporary = temporary_beside(name);
-    let writer = create(&temporary).map_err(|error| error.within(shown(name)))?;
+    let writer = create(&temporary).within(|| shown(name))?;
     Ok(StandIn::boxed(writer, temporary, name))
-}
-
-pub(crate) fn create_growing(name: &[u8]) -> Result<Option<Box<dyn Writer>>> {
-    if exists(name)? {
-        bail!(AlreadyExists, "{} exists already", shown(name));
-    }
-    if !publishes_on_close(name)? {
-        return create(name).map(Some);
-    }
-    match crate::open_to_append(name) {
-        Ok(writer) => writer.close().map(|()| None),
-        Err(error) if error.code() == Code::Unimplemented => create(name).map(Some),
-        Err(error) => Err(error),
-    }
 }
 
 /// Finds out whether a file beside `name` stays unseen while it is open and after it is abandoned.

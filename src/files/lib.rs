@@ -21,10 +21,11 @@ mod stream;
 mod system;
 mod write;
 
-pub use checkpoint::{Checkpoint, MergeOptions, Saved, SliceSpec};
+pub use checkpoint::{Checkpoint, MergeOptions, Saved, SliceSpec, Wanted};
 pub use exchange::Successor;
 pub use file::{File, read};
 pub use local::local_path;
+pub use local::temporary::{create_temporary_file, temporary_folder};
 pub use name::{join, shown};
 pub use operations::{
     copy, create, create_folder, create_folders, delete_file, delete_folder, delete_tree, exchange,
@@ -34,5 +35,5 @@ pub use os_error::io_error;
 pub use record::{RecordWriter, frame_record};
 pub use registry::{check_schemes, register};
 pub use stream::{Compression, Stream};
-pub use system::{FileSystem, Reader, Stat, Undeleted, Writer};
+pub use system::{FileSystem, Reader, Stat, Undeleted, Writer, read_from_slice};
 pub use write::{GrowingFile, NewFile, append, write};

@@ -127,3 +127,48 @@ pub fn copy(from: impl AsRef<[u8]>, to: impl AsRef<[u8]>) -> Result<()> {
         None => defaults::copy(from, to),
     }
 }
+
+/// `capi-tests/file_systems.c` tests the rest, on every file system.
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{read, write};
+
+    #[test]
+    fn folders_are_renamed_and_exchanged_whole() {
+        let folder = tempfile::tempdir().unwrap();
+        for root in [folder.path().to_str().unwrap(), "ram://moves"] {
+            let at = |name: &str| format!("{root}/{name}");
+            for name in ["a/inner/1", "b/2", "a.txt"] {
+                write(at(name), name.as_bytes()).unwrap();
+            }
+            let refusal = |from, to| rename(at(from), at(to)).unwrap_err().code();
+            assert_eq!(refusal("a", "b"), Code::FailedPrecondition);
+            assert_eq!(refusal("a", "a.txt"), Code::FailedPrecondition);
+            assert_eq!(refusal("a", "a/inner/a"), Code::InvalidArgument);
+            assert_eq!(
+                exchange(at("a"), at("c")).unwrap_err().code(),
+                Code::NotFound
+            );
+
+            exchange(at("a"), at("b")).unwrap();
+            rename(at("b"), at("c")).unwrap();
+            assert_eq!(list(root).unwrap(), [&b"a"[..], b"a.txt", b"c"]);
+            assert_eq!(list(at("a")).unwrap(), [b"2"]);
+            assert_eq!(read(at("c/inner/1")).unwrap(), b"a/inner/1");
+        }
+    }
+
+    #[test]
+    fn only_a_copy_crosses_file_systems() {
+        let folder = tempfile::tempdir().unwrap();
+        let local = format!("{}/copy", folder.path().display());
+        let contents = Vec::from_iter((0..=250).cycle().take((8 << 20) + 3));
+        write("ram://crossing", &contents).unwrap();
+        let refused = rename("ram://crossing", &local).unwrap_err();
+        assert_eq!(refused.code(), Code::Unimplemented);
+        copy("ram://crossing", &local).unwrap();
+        rename(&local, format!("file://{local}2")).unwrap();
+        assert!(read(local + "2").unwrap() == contents);
+    }
+}

@@ -12,7 +12,7 @@ use millrace_tensor::{Error, Result, error};
 use parking_lot::{Mutex, RwLock};
 
 use crate::name::{clean, split_scheme};
-use crate::{FileSystem, Reader, Stat, Writer, io_error, shown};
+use crate::{FileSystem, Reader, Stat, Writer, io_error, read_from_slice, shown};
 
 /// Each folder above a file has a key of its own, so memory grows with the square of this.
 const LONGEST_NAME: usize = 4096;
@@ -244,11 +244,7 @@ impl FileSystem for Ram {
 
 impl Reader for Shared {
     fn read_at(&self, offset: u64, target: &mut [u8]) -> Result<usize> {
-        let contents = self.0.read();
-        let rest = contents.bytes.get(offset as usize..).unwrap_or_default();
-        let count = rest.len().min(target.len());
-        target[..count].copy_from_slice(&rest[..count]);
-        Ok(count)
+        Ok(read_from_slice(&self.0.read().bytes, offset, target))
     }
 }
 

@@ -71,6 +71,14 @@ pub trait Reader: Send + Sync {
     fn read_at(&self, offset: u64, target: &mut [u8]) -> Result<usize>;
 }
 
+/// [`Reader::read_at`] for a file that is in memory.
+pub fn read_from_slice(file: &[u8], offset: u64, target: &mut [u8]) -> usize {
+    let rest = file.get(offset as usize..).unwrap_or_default();
+    let count = rest.len().min(target.len());
+    target[..count].copy_from_slice(&rest[..count]);
+    count
+}
+
 /// An open file that grows at its end. One that is dropped unclosed may lose what it was given.
 pub trait Writer: Send {
     /// Adds bytes.
@@ -120,9 +128,12 @@ pub trait FileSystem: Send + Sync {
         defaults::create_whole(name)
     }
 
-    /// Starts a [`crate::GrowingFile`]. `None` asks that it be opened anew for each addition.
-    fn create_growing(&self, name: &[u8]) -> Result<Option<Box<dyn Writer>>> {
-        defaults::create_growing(name)
+    /// Starts a [`crate::GrowingFile`].
+    fn create_growing(&self, name: &[u8]) -> Result<Box<dyn Writer>> {
+        if self.find(name).is_ok() {
+            bail!(AlreadyExists, "{} exists already", shown(name));
+        }
+        self.create(name)
     }
 
     /// Succeeds if there is something of this name.

@@ -53,26 +53,20 @@ impl NewFile {
 }
 
 /// A file that others may read while it grows. Dropping it closes it.
-pub struct GrowingFile {
-    name: Vec<u8>,
-    /// `None` where a file must be closed to be seen, and so is opened for each addition.
-    writer: Option<Box<dyn Writer>>,
-}
+pub struct GrowingFile(Option<Box<dyn Writer>>);
 
 impl GrowingFile {
     /// Makes an empty file, whose name must be free.
     pub fn create(name: impl AsRef<[u8]>) -> Result<Self> {
-        let name = name.as_ref().to_vec();
-        let writer = system_of(&name)?.create_growing(&name)?;
-        Ok(Self { name, writer })
+        let name = name.as_ref();
+        Ok(Self(Some(system_of(name)?.create_growing(name)?)))
     }
 
     /// Hands `bytes` to the system. A local file takes all of them or none.
     pub fn append(&mut self, bytes: &[u8]) -> Result<()> {
-        match &mut self.writer {
-            _ if bytes.is_empty() => Ok(()),
-            Some(writer) => writer.append(bytes).and_then(|()| writer.flush()),
-            None => append(&self.name, bytes),
+        match &mut self.0 {
+            Some(writer) if !bytes.is_empty() => writer.append(bytes).and_then(|()| writer.flush()),
+            _ => Ok(()),
         }
     }
 }
@@ -80,7 +74,7 @@ impl GrowingFile {
 impl Drop for GrowingFile {
     fn drop(&mut self) {
         // Every addition was flushed, and has had its error reported.
-        _ = self.writer.take().map(Writer::close);
+        _ = self.0.take().map(Writer::close);
     }
 }
 

@@ -437,6 +437,13 @@ TF_CAPI_EXPORT int64_t TF_DeviceListMemoryBytes(const struct TF_DeviceList *list
 TF_CAPI_EXPORT uint64_t TF_DeviceListIncarnation(const struct TF_DeviceList *list, int index, TF_Status *status);
 
 /**
+ * Loads a shared library, calls its `TF_InitPlugin`, and serves its URI schemes from then on. If any of them is
+ * faulty or taken, none is registered. A missing library or entry point is `TF_NOT_FOUND`, a wrong version or a
+ * missing function `TF_FAILED_PRECONDITION`, and a scheme that is taken `TF_ALREADY_EXISTS`.
+ */
+TF_CAPI_EXPORT void TF_RegisterFilesystemPlugin(const char *plugin_filename, TF_Status *status);
+
+/**
  * Makes a function of a part of the graph `fn_body`, or returns NULL. Free it with `TF_DeleteFunction`.
  *
  * The function is called `fn_name`, followed by a hash of its definition unless `append_hash_to_fn_name`

@@ -5,6 +5,7 @@ pub mod attr_metadata;
 pub mod deprecated_session;
 pub mod description;
 pub mod device_list;
+pub mod filesystem_plugin;
 pub mod function;
 pub mod get_attr;
 pub mod gradients;

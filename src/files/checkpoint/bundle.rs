@@ -70,9 +70,15 @@ impl Format for Bundle {
         let parts = self.stored_parts(name, self.entry(name)?, wanted)?;
         let part = |(region, stored): (Region, Stored)| Part {
             region,
-            read: Box::new(move || stored.read()),
+            read: Box::new(move |fetched| stored.read(fetched)),
         };
         Ok(parts.into_iter().map(part).collect())
+    }
+
+    fn stored_whole(&self, name: &[u8]) -> Result<Option<Stored>> {
+        let entry = self.entry(name)?;
+        let is_whole = entry.proto.slices.is_empty();
+        is_whole.then(|| self.locate(entry)).transpose()
     }
 }
 

@@ -1,21 +1,31 @@
 //! How a shard holds one tensor's elements.
 
+use std::borrow::Cow;
+
 use millrace_tensor::{DType, Result, ResultExt, TString, Tensor, bail, try_vec};
 
+use super::batch::Fetched;
 use super::bundle::Stored;
 use super::{put_varint, take, take_varint};
 use crate::NewFile;
 use crate::checksum::Checksum;
 
-/// Numbers are read in pieces that are still in the L2 cache when they are checksummed.
+/// Local numbers are read in pieces that are still in the L2 cache when they are checksummed.
 const PIECE: usize = 256 << 10;
 
 impl Stored {
-    pub(super) fn read(&self) -> Result<Tensor> {
+    pub(super) fn read(&self, fetched: Option<&Fetched<'_>>) -> Result<Tensor> {
+        let fetched = fetched.and_then(|fetched| fetched.bytes_of(self));
         let mut tensor = Tensor::zeros(self.dtype, &self.shape)?;
         let checksum = if self.dtype == DType::String {
-            let bytes = self.file.read_range(self.offset, self.size)?;
+            let bytes = match fetched {
+                Some(bytes) => Cow::Borrowed(bytes),
+                None => self.file.read_range(self.offset, self.size)?.into(),
+            };
             decode_strings(&bytes, tensor.values_mut()?).within(|| self.file.name())?
+        } else if let Some(bytes) = fetched {
+            tensor.bytes_mut()?.copy_from_slice(bytes);
+            Checksum::of(bytes)
         } else {
             self.read_numbers(tensor.bytes_mut()?)?
         };
@@ -27,7 +37,12 @@ impl Stored {
 
     fn read_numbers(&self, bytes: &mut [u8]) -> Result<Checksum> {
         let mut checksum = Checksum::default();
-        for (offset, piece) in (self.offset..).step_by(PIECE).zip(bytes.chunks_mut(PIECE)) {
+        let step = if self.file.is_remote() {
+            bytes.len().max(1)
+        } else {
+            PIECE
+        };
+        for (offset, piece) in (self.offset..).step_by(step).zip(bytes.chunks_mut(step)) {
             self.file.read_at(offset, piece)?;
             checksum.add(piece);
         }

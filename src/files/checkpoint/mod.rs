@@ -1,5 +1,6 @@
 //! TensorFlow's checkpoints, in both of their formats.
 
+mod batch;
 mod bundle;
 mod contents;
 mod merge;
@@ -12,7 +13,9 @@ mod write;
 use millrace_proto::{TensorShapeProto, VersionDef};
 use millrace_tensor::{Code, DType, Result, ResultExt, Shape, Tensor, ensure, error};
 
-use self::bundle::Bundle;
+use self::batch::Fetched;
+pub use self::batch::Wanted;
+use self::bundle::{Bundle, Stored};
 pub use self::merge::MergeOptions;
 use self::slice::Region;
 pub use self::slice::SliceSpec;
@@ -36,13 +39,21 @@ trait Format: Send + Sync {
 
     /// The stored pieces of a tensor that hold some of `wanted`.
     fn parts(&self, name: &[u8], wanted: &Region) -> Result<Vec<Part<'_>>>;
+
+    /// Where a tensor lies in a shard, if it does so in one piece.
+    fn stored_whole(&self, _name: &[u8]) -> Result<Option<Stored>> {
+        Ok(None)
+    }
 }
 
 /// A piece of a tensor, whose file was found to be large enough to hold it.
 struct Part<'a> {
     region: Region,
-    read: Box<dyn Fn() -> Result<Tensor> + 'a>,
+    read: Box<ReadPart<'a>>,
 }
+
+/// It takes the bytes from those already fetched, if they are among them.
+type ReadPart<'a> = dyn Fn(Option<&Fetched<'_>>) -> Result<Tensor> + 'a;
 
 impl Checkpoint {
     /// Reads and checks the index of the checkpoint whose files start with `prefix`. Failing an
@@ -75,7 +86,7 @@ impl Checkpoint {
     /// Reads a tensor, or the part of it that `spec` names, and verifies its checksums. The result
     /// does not depend on the files afterwards.
     pub fn read(&self, name: &[u8], spec: Option<&SliceSpec>) -> Result<Tensor> {
-        self.read_part(name, spec).within(|| self.place(name))
+        self.read_part(name, spec, None).within(|| self.place(name))
     }
 
     fn place(&self, name: &[u8]) -> String {
@@ -86,7 +97,12 @@ impl Checkpoint {
         format!("tensor '{name}' of checkpoint {prefix}")
     }
 
-    fn read_part(&self, name: &[u8], spec: Option<&SliceSpec>) -> Result<Tensor> {
+    fn read_part(
+        &self,
+        name: &[u8],
+        spec: Option<&SliceSpec>,
+        fetched: Option<&Fetched<'_>>,
+    ) -> Result<Tensor> {
         let (dtype, whole) = self.format.describe(name)?;
         let wanted = match spec {
             Some(SliceSpec { shape, slice }) => {
@@ -102,12 +118,12 @@ impl Checkpoint {
         if let [only] = &parts[..]
             && only.region == wanted
         {
-            return (only.read)();
+            return (only.read)(fetched);
         }
         wanted.check_tiled_by(parts.iter().map(|part| &part.region))?;
         let mut tensor = Tensor::zeros(dtype, &wanted.sizes())?;
         for Part { region, read } in &parts {
-            slice::copy_overlap(&read()?, region, &mut tensor, &wanted)?;
+            slice::copy_overlap(&read(fetched)?, region, &mut tensor, &wanted)?;
         }
         Ok(tensor)
     }

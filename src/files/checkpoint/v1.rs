@@ -111,8 +111,10 @@ impl Format for SliceTables {
             let Some(value) = value.filter(|value| value.len() >= shape.elements()) else {
                 bail!(DataLoss, "the slice {region} is missing or cut");
             };
-            let read = Box::new(move || read_slice(value, *dtype, &shape));
-            parts.push(Part { region, read });
+            parts.push(Part {
+                region,
+                read: Box::new(move |_| read_slice(value, *dtype, &shape)),
+            });
         }
         Ok(parts)
     }

@@ -1,5 +1,6 @@
 //! This machine's files: plain paths and `file://`.
 
+pub(crate) mod temporary;
 mod tree;
 
 use std::ffi::OsStr;
@@ -104,13 +105,13 @@ impl FileSystem for Local {
         ))
     }
 
-    fn create_growing(&self, name: &[u8]) -> Result<Option<Box<dyn Writer>>> {
+    fn create_growing(&self, name: &[u8]) -> Result<Box<dyn Writer>> {
         let opened = options().append(true).create_new(true).open(path(name));
-        Ok(Some(Box::new(AllOrNothing {
+        Ok(Box::new(AllOrNothing {
             file: opened.map_err(failed(name))?,
             name: name.to_vec(),
             size: 0,
-        })))
+        }))
     }
 
     fn stat(&self, name: &[u8]) -> Result<Stat> {

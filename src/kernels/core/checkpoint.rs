@@ -1,8 +1,6 @@
 //! Ops that read and write checkpoints.
 
-use std::cmp::Reverse;
 use std::slice::from_ref;
-use std::sync::OnceLock;
 
 use millrace_exec::{Context, Inputs, Kernel, Outputs, Registry, Setup, kernel};
 use millrace_files::{Checkpoint, MergeOptions, Saved, SliceSpec};
@@ -144,33 +142,21 @@ fn read_all(
     specs: &[TString],
     dtypes: &[DType],
 ) -> Result<Outputs> {
-    let mut sizes = Vec::new();
-    for (name, &wanted) in names.iter().zip(dtypes) {
+    let (mut wanted, mut elements) = (Vec::new(), 0_usize);
+    for ((name, spec), &asked) in names.iter().zip(specs).zip(dtypes) {
         let (dtype, shape) = checkpoint.describe(name.as_bytes())?;
         ensure!(
-            dtype == wanted,
-            "the tensor {name:?} is to be {wanted}, but the checkpoint holds {dtype}"
+            dtype == asked,
+            "the tensor {name:?} is to be {asked}, but the checkpoint holds {dtype}"
         );
-        sizes.push(shape.elements());
+        wanted.push((name.as_bytes(), SliceSpec::parse(spec.as_bytes())?));
+        elements = elements.saturating_add(shape.elements());
     }
-    let read = |index: usize| {
-        let spec = SliceSpec::parse(specs[index].as_bytes())?;
-        checkpoint.read(names[index].as_bytes(), spec.as_ref())
-    };
-
-    let read_ahead = vec![OnceLock::new(); names.len()];
-    if sizes.iter().copied().fold(0, usize::saturating_add) >= LEAST_SHARED {
-        // The largest go first, so that no thread is left with one at the end.
-        let mut order = Vec::from_iter(0..names.len());
-        order.sort_by_key(|&index| Reverse(sizes[index]));
-        cx.pool().run(order.len(), |task, _| {
-            read_ahead[order[task]].get_or_init(|| read(order[task]));
-        });
-    }
-    let tensors = read_ahead.into_iter().enumerate();
-    tensors
-        .map(|(index, tensor)| tensor.into_inner().unwrap_or_else(|| read(index)))
-        .collect()
+    let tensors = checkpoint.read_all(&wanted, |count, read| match elements >= LEAST_SHARED {
+        true => cx.pool().run(count, |task, _| read(task)),
+        false => (0..count).for_each(read),
+    })?;
+    tensors.into_iter().map(Ok).collect()
 }
 
 #[cfg(test)]
