@@ -1,20 +1,21 @@
 # make                    the libraries, in target/release/lib
 # make install PREFIX=dir the libraries, headers and pkg-config file
 # make demo               classify handwritten digits from C
-# make test               every test (test-rust, test-c and test-examples run one kind)
+# make test               every test (test-rust, test-c, test-examples and test-object-store run one kind)
 # make test-tensorflow    load models that were saved from C in TensorFlow, which $PYTHON must have
 # make bench              the C benchmarks, in target/release/benches; they time any libtensorflow.so.2
 # make compare-plugins REFERENCE=dir  run the example plugins on TensorFlow's library and on this one
 # make headers            regenerate include/ (check-headers only compares)
 # make op-table           regenerate the table of ops in docs/compatibility.md
 #
-# PROFILE=dev builds quickly, without optimisation.
+# PROFILE=dev builds quickly, without optimisation and without the object-store plugin; OBJECT_STORE=yes or no decides that.
 
 PREFIX ?= /usr/local
 PROFILE ?= release
 CARGO ?= cargo
 CARGO_TARGET_DIR ?= target
 CFLAGS ?= -O2 -g
+OBJECT_STORE ?= $(if $(filter dev,$(PROFILE)),no,yes)
 
 OUT := $(CARGO_TARGET_DIR)/$(if $(filter dev,$(PROFILE)),debug,$(PROFILE))
 ARCHIVE := $(OUT)/libtensorflow.a
@@ -115,7 +116,7 @@ demo: $(OUT)/c-examples/digits
 	@$< c-examples/digits-model c-examples/digits.txt
 
 test: test-rust
-	@$(MAKE) --no-print-directory test-c test-examples
+	@$(MAKE) --no-print-directory test-c test-examples $(if $(filter yes,$(OBJECT_STORE)),test-object-store)
 
 test-rust:
 	$(CARGO) test --workspace
@@ -147,6 +148,37 @@ test-plugin-examples: $(PLUGIN_EXAMPLES:%=$(OUT)/%/host) $(EXAMPLE_PLUGINS)
 
 compare-plugins: $(LIBRARY)
 	@c-examples/plugins/compare $(OUT)/lib "$(REFERENCE)" $(REFERENCE_HEADERS)
+
+# The plugin for s3:// and gs:// is a workspace of its own. STORE_ENV is added to Cargo's environment for it.
+.PHONY: object-store install-object-store test-object-store
+STORE_PLUGIN := $(OUT)/lib/libmillrace_object_store.so
+STORE_FLAGS := --locked --profile $(PROFILE) --manifest-path src/object_store/Cargo.toml --target-dir $(CARGO_TARGET_DIR)
+STORE_TESTS := $(patsubst %.c,$(OUT)/%,$(wildcard capi-tests/object_store/*.c))
+WITH_S3_SERVER := LD_LIBRARY_PATH=$(OUT)/lib OBJECT_STORE_PLUGIN=$(STORE_PLUGIN) capi-tests/object_store/with_server.py
+export WEED ?= $(shell command -v weed)
+
+ifeq ($(OBJECT_STORE),yes)
+all: object-store
+install: install-object-store
+endif
+
+object-store:
+	$(STORE_ENV) $(CARGO) build $(STORE_FLAGS)
+	install -C -D $(OUT)/$(notdir $(STORE_PLUGIN)) $(STORE_PLUGIN)
+
+install-object-store: object-store
+	install -D -m 755 -t "$(DESTDIR)$(PREFIX)/lib" $(STORE_PLUGIN)
+
+$(STORE_TESTS): capi-tests/object_store/store.h
+
+test-object-store: object-store $(STORE_TESTS) $(OUT)/capi-tests/file_systems
+	no_proxy=127.0.0.1 NO_PROXY=127.0.0.1 $(STORE_ENV) $(CARGO) test $(STORE_FLAGS)
+ifneq ($(WEED),)
+	$(WITH_S3_SERVER) sh -c '$(OUT)/capi-tests/file_systems s3://models/suite $(STORE_PLUGIN) --object-store && \
+	  capi-tests/run $(sort $(STORE_TESTS))'
+else
+	@echo "SeaweedFS (weed) is not installed, so the tests with an S3 server were skipped."
+endif
 
 # Generates the headers in a temporary folder, "$$new", for the command that follows.
 WITH_NEW_HEADERS = new=$$(mktemp -d) && trap 'rm -rf "$$new"' EXIT && \

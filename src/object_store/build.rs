@@ -1,0 +1,8 @@
+//! How the shared library is linked.
+
+fn main() {
+    println!("cargo::rerun-if-changed=build.rs");
+    // A dependency has C functions of its own, which are not to be exported. The library is never
+    // unloaded, because its threads would outlive it.
+    println!("cargo::rustc-link-arg-cdylib=-Wl,--exclude-libs,ALL,-z,nodelete");
+}
