@@ -181,6 +181,15 @@ mod headers {
             types: &[],
         },
         Header {
+            path: "tensorflow/c/experimental/grappler/grappler.h",
+            module: "grappler/mod.rs",
+            includes: &[
+                "tensorflow/c/c_api.h",
+                "tensorflow/c/experimental/grappler/grappler_macros.h",
+            ],
+            types: &["TF_TriState"],
+        },
+        Header {
             path: "tensorflow/c/tf_attrtype.h",
             module: "tf_attrtype.rs",
             includes: &[],

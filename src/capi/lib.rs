@@ -22,6 +22,8 @@ pub mod filesystem;
 pub mod gradients;
 pub mod kernels;
 pub mod kernels_experimental;
+pub mod grappler;
+#[allow(dead_code)]
 pub(crate) mod loader;
 pub mod logging;
 pub mod millrace;

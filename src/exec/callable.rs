@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use millrace_compute::FlushDenormals;
-use millrace_graph::{FunctionLibrary, FunctionRef, Graph, NodeId, Output};
+use millrace_graph::{Excerpt, FunctionLibrary, FunctionRef, Graph, NodeId, Output};
 use millrace_tensor::{PartialShape, Result, Tensor};
 use parking_lot::Mutex;
 use rustc_hash::{FxHashMap, FxHasher};
@@ -82,7 +82,15 @@ impl Callable {
         targets: &[NodeId],
     ) -> Result<Self> {
         runtime.use_library(graph.functions());
-        let mut lowering = Lowering::new(runtime.registry(), graph.functions());
+        let optimized = runtime.plugin_switches().and_then(|switches| {
+            let excerpt = || Excerpt::of_graph(graph, feeds, fetches, targets);
+            switches.apply(&"a graph", graph.nodes().len(), &excerpt)
+        });
+        let (graph, (feeds, fetches, targets)) = match &optimized {
+            Some(excerpt) => (excerpt.graph(), excerpt.request()),
+            None => (graph, (feeds, fetches, targets)),
+        };
+        let mut lowering = Lowering::new(runtime, graph.functions());
         Self::new(runtime, || lowering.graph(graph, feeds, fetches, targets))
     }
 
@@ -92,7 +100,7 @@ impl Callable {
         function: &FunctionRef,
     ) -> Result<Self> {
         Self::new(runtime, || {
-            Lowering::new(runtime.registry(), library).function(function)
+            Lowering::new(runtime, library).function(function)
         })
     }
 
@@ -215,7 +223,9 @@ impl Callable {
             }
             let planner = Planner::new(runtime);
             planner.simplify(&mut program)?;
-            planner.rewrite(&mut program)?;
+            if runtime.fuses() {
+                planner.rewrite(&mut program)?;
+            }
         } else {
             shapes.clear();
         }

@@ -13,6 +13,7 @@ mod kernel;
 mod kernel_list;
 mod lanes;
 pub mod log;
+mod optimizer;
 mod passes;
 mod plan;
 mod plugin;
@@ -30,6 +31,7 @@ pub use kernel::{
     Context, Inputs, Iteration, Kernel, Operation, Outputs, Scratch, Setup, Workspace, kernel,
 };
 pub use lanes::Lanes;
+pub use optimizer::{Optimizer, OptimizerPass};
 pub use passes::{Editor, Rewrite, Rule, Sweep};
 pub use plan::Plan;
 pub use plugin::{Additions, Origin, PluginKernel, PreparePlugin};

@@ -234,7 +234,7 @@ fn method(
     for &dtype in input_types {
         node.inputs.push(program.add_argument(&unknown(dtype)));
     }
-    let mut lowering = Lowering::new(runtime.registry(), library);
+    let mut lowering = Lowering::new(runtime, library);
     for &attr in body_attrs {
         for function in node.attrs.require(attr)?.function_refs() {
             node.bodies.push(lowering.function(function)?);

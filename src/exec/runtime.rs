@@ -15,6 +15,7 @@ use millrace_tensor::{Result, bail};
 use parking_lot::RwLock;
 use rustc_hash::FxHashMap;
 
+use crate::optimizer::Switches;
 use crate::{Callable, Cancellation, Profile, Registry, Rendezvous, Resources};
 
 /// The choices that are fixed when a runtime is made.
@@ -45,6 +46,8 @@ pub struct Runtime {
     registry: Arc<Registry>,
     config: ConfigProto,
     optimize: bool,
+    fuse: bool,
+    plugin_switches: Option<Switches>,
     pool: ThreadPool,
     resources: Resources,
     cancellation: Cancellation,
@@ -62,6 +65,8 @@ impl Runtime {
             registry,
             config: ConfigProto::default(),
             optimize: options.optimize,
+            fuse: true,
+            plugin_switches: None,
             pool: ThreadPool::new(options.threads),
             resources: Resources::default(),
             cancellation: Cancellation::default(),
@@ -71,11 +76,19 @@ impl Runtime {
         }
     }
 
-    /// The same, with the settings that it shows to kernels that ask.
+    /// The same, with the settings that it shows to kernels that ask, and that say whether a
+    /// plugin's optimiser is used.
     #[must_use]
     pub fn with_config(self, config: &ConfigProto) -> Self {
-        let config = config.clone();
-        Self { config, ..self }
+        let plugin_switches = Switches::of(config);
+        let optimizer = plugin_switches.and_then(Switches::optimizer);
+        Self {
+            config: config.clone(),
+            optimize: self.optimize && optimizer.is_none_or(|plugin| plugin.allows_folding),
+            fuse: optimizer.is_none_or(|plugin| plugin.allows_fusion),
+            plugin_switches,
+            ..self
+        }
     }
 
     pub(crate) fn config(&self) -> &ConfigProto {
@@ -108,6 +121,14 @@ impl Runtime {
 
     pub(crate) fn optimizes(&self) -> bool {
         self.optimize
+    }
+
+    pub(crate) fn fuses(&self) -> bool {
+        self.fuse
+    }
+
+    pub(crate) fn plugin_switches(&self) -> Option<Switches> {
+        self.plugin_switches
     }
 
     /// The functions, as they are now.

@@ -8,6 +8,7 @@
 
 mod api_def;
 mod attr;
+mod excerpt;
 mod function;
 mod graph;
 mod handles;
@@ -27,6 +28,7 @@ mod tests;
 
 pub use api_def::ApiDefMap;
 pub use attr::{AttrKind, AttrType, AttrValue, Attrs, FunctionRef, TensorAttr};
+pub use excerpt::{Excerpt, Properties, Values};
 pub use function::{Function, FunctionBody, FunctionLibrary, FunctionSpec};
 pub use graph::{Consumer, GRAPH_DEF_VERSION, Graph, LoopPart, Revision};
 pub use handles::Content;

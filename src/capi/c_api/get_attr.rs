@@ -65,7 +65,7 @@ pub(crate) unsafe fn write_objects<T, U>(
 }
 
 /// Copies `items` to the start of `storage`, which then starts after them, and returns their place.
-fn store<T>(
+pub(crate) fn store<T>(
     storage: &mut &mut [MaybeUninit<T>],
     count: usize,
     items: impl Iterator<Item = T>,

@@ -14,6 +14,7 @@ use millrace_tensor::{Result, ResultExt, bail};
 use parking_lot::ReentrantMutex;
 
 use crate::boundary::{c_str, delete, guard};
+use crate::grappler;
 use crate::loader::Library;
 use crate::tf_buffer::TF_Buffer;
 use crate::tf_status::TF_Status;
@@ -67,7 +68,8 @@ impl Record {
         // SAFETY: by the contract.
         let init_kernel =
             unsafe { library.symbol::<unsafe extern "C" fn()>(c"TF_InitKernel") }.ok();
-        if init_kernel.is_none() {
+        let init_graph = find(c"TF_InitGraph");
+        if init_kernel.is_none() && init_graph.is_none() {
             bail!(
                 NotFound,
                 "it has no entry point: neither TF_InitKernel nor TF_InitGraph"
@@ -78,7 +80,13 @@ impl Record {
             Staged::collect(|| init_kernel.map(|init| unsafe { init() })).1
         });
         let kernels = kernels.clone();
+        // SAFETY: by the contract.
+        let optimizer = init_graph.map(|entry| unsafe { grappler::init_graph(entry) });
+        let optimizer = optimizer.transpose()?;
         self.commit(kernels)?;
+        if let Some(optimizer) = optimizer {
+            optimizer.register();
+        }
         self.is_initialised = true;
         Ok(())
     }

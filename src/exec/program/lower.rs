@@ -4,13 +4,14 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use millrace_graph as graph;
-use millrace_graph::{Attrs, FunctionBody, FunctionLibrary, FunctionRef, Graph, Output};
+use millrace_graph::{Attrs, Excerpt, FunctionBody, FunctionLibrary, FunctionRef, Graph, Output};
 use millrace_tensor::{DType, PartialShape, Result, ResultExt, bail, ensure, error};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::order::needed;
 use super::{Fact, Node, NodeId, Program, Value};
-use crate::{Flow, Origin, Registry};
+use crate::optimizer::Switches;
+use crate::{Flow, Origin, Registry, Runtime};
 
 /// How deep calls, loops and branches are planned together. Deeper calls are made at run time,
 /// which bounds the native stack of every pass.
@@ -33,6 +34,7 @@ struct Instance {
 pub(crate) struct Lowering<'a> {
     registry: &'a Registry,
     library: &'a FunctionLibrary,
+    plugin_switches: Option<Switches>,
     instances: FxHashMap<FunctionRef, Rc<Instance>>,
     /// The functions being lowered, outermost first.
     active: Vec<Arc<str>>,
@@ -43,10 +45,11 @@ pub(crate) struct Lowering<'a> {
 }
 
 impl<'a> Lowering<'a> {
-    pub(crate) fn new(registry: &'a Registry, library: &'a FunctionLibrary) -> Self {
+    pub(crate) fn new(runtime: &'a Runtime, library: &'a FunctionLibrary) -> Self {
         Self {
-            registry,
+            registry: runtime.registry(),
             library,
+            plugin_switches: runtime.plugin_switches(),
             instances: <_>::default(),
             active: Vec::new(),
             callers: Vec::new(),
@@ -135,6 +138,12 @@ impl<'a> Lowering<'a> {
         let body = (self.library.get(name))
             .ok_or_else(|| error!(NotFound, "Function {name} is not defined"))?
             .instantiate(&function.attrs, self.registry.ops(), self.library)?;
+        let optimized = self.plugin_switches.and_then(|switches| {
+            let excerpt = || Excerpt::of_body(&body, self.registry.ops(), self.library);
+            let node_count = body.nodes.len() + body.results.len();
+            switches.apply(&format_args!("function {name}"), node_count, &excerpt)
+        });
+        let body = optimized.map_or(Ok(body), Excerpt::into_body)?;
         let stateful = body
             .nodes
             .iter()

@@ -55,6 +55,12 @@ impl Function {
         &self.encoded
     }
 
+    /// An encoded `FunctionDef` with nothing but the signature.
+    pub(crate) fn stub(&self) -> Bytes {
+        let signature = self.encoded_signature.clone();
+        FunctionDefSignature { signature }.encode_to_vec().into()
+    }
+
     /// What the function takes and gives.
     pub fn signature(&self) -> Result<&Arc<OpSignature>> {
         self.signature

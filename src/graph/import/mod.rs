@@ -146,7 +146,7 @@ impl<'a> Import<'a> {
             FxHashMap::with_capacity_and_hasher(definitions.len(), Default::default());
         for (position, NodeDef { name, op, .. }) in definitions.iter().enumerate() {
             ensure!(
-                is_valid_node_name(name),
+                options.allow_any_name || is_valid_node_name(name),
                 "'{name}' is not a valid node name"
             );
             ensure!(!op.is_empty(), "node '{name}' names no op");

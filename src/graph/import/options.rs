@@ -30,6 +30,8 @@ pub struct ImportOptions {
     pub return_nodes: Vec<String>,
     /// Accepts a node that asks to be placed with one that the `GraphDef` lacks.
     pub allow_unknown_colocation: bool,
+    /// Accepts the names that only [`Graph::add_node`](crate::Graph::add_node) otherwise does.
+    pub allow_any_name: bool,
 }
 
 /// What an import made of the names in its [`ImportOptions`].
