@@ -20,10 +20,9 @@ pub mod eager;
 pub mod env;
 pub mod filesystem;
 pub mod gradients;
+pub mod grappler;
 pub mod kernels;
 pub mod kernels_experimental;
-pub mod grappler;
-#[allow(dead_code)]
 pub(crate) mod loader;
 pub mod logging;
 pub mod millrace;

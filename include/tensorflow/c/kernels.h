@@ -66,7 +66,7 @@ extern "C" {
 /**
  * A plugin defines this to register its ops and kernels; `TF_LoadPluggableDeviceLibrary` calls it once.
  */
-extern void TF_InitKernel(void);
+TF_CAPI_EXPORT void TF_InitKernel(void);
 
 /**
  * Starts to describe a kernel for an op and a type of device. Only "CPU" and "DEFAULT" kernels ever run. Pass the result

@@ -81,7 +81,7 @@ impl Record {
         });
         let kernels = kernels.clone();
         // SAFETY: by the contract.
-        let optimizer = init_graph.map(|entry| unsafe { grappler::init_graph(entry) });
+        let optimizer = init_graph.map(|entry| unsafe { grappler::init_graph(entry.as_ptr()) });
         let optimizer = optimizer.transpose()?;
         self.commit(kernels)?;
         if let Some(optimizer) = optimizer {

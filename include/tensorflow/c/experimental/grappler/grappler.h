@@ -251,7 +251,7 @@ void TF_GetOutputPropertiesList(struct TF_GraphProperties *graph_properties,
 /**
  * The function that a plugin defines, and `TF_LoadPluggableDeviceLibrary` calls.
  */
-extern void TF_InitGraph(struct TP_OptimizerRegistrationParams *params, TF_Status *status);
+TF_CAPI_EXPORT void TF_InitGraph(struct TP_OptimizerRegistrationParams *params, TF_Status *status);
 
 #ifdef __cplusplus
 }  // extern "C"

@@ -302,7 +302,7 @@ extern "C" {
 /**
  * The entry point of a plugin that brings a device. `TF_LoadPluggableDeviceLibrary` refuses a library that has it.
  */
-extern void SE_InitPlugin(struct SE_PlatformRegistrationParams *params, TF_Status *status);
+TF_CAPI_EXPORT void SE_InitPlugin(struct SE_PlatformRegistrationParams *params, TF_Status *status);
 
 #ifdef __cplusplus
 }  // extern "C"
