@@ -14,6 +14,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::custom::CustomDevices;
 use crate::engine::Engine;
 use crate::per_thread::PerThread;
+use crate::remote::Joined;
 use crate::tape::Tapes;
 use crate::{Executor, Op, PlacementPolicy};
 
@@ -37,6 +38,7 @@ pub struct Context {
     kernel_names: FxHashSet<&'static str>,
     pub(crate) devices: RwLock<Vec<&'static Device>>,
     pub(crate) custom: CustomDevices,
+    pub(crate) joined: Joined,
     pub(crate) places_softly: AtomicBool,
     pub(crate) logs_placement: AtomicBool,
     policy: PlacementPolicy,
@@ -64,6 +66,7 @@ impl Context {
             )),
             devices: Device::configured(config)?.into(),
             custom: CustomDevices::default(),
+            joined: Joined::default(),
             places_softly: config.allow_soft_placement.into(),
             logs_placement: config.log_device_placement.into(),
             policy: options.policy,
@@ -78,10 +81,15 @@ impl Context {
     /// Starts to describe a call of the op or function `name`.
     #[inline]
     pub fn new_op(&self, name: &str) -> Result<Op> {
-        if !self.kernel_names.contains(name) {
+        if !self.has_kernel(name) {
             self.signature(name)?;
         }
         Ok(Op::new(name))
+    }
+
+    #[inline]
+    pub(crate) fn has_kernel(&self, name: &str) -> bool {
+        self.kernel_names.contains(name)
     }
 
     /// The signature of an op or function.
@@ -187,5 +195,8 @@ impl Drop for Context {
         // Each error has reached the handles of its op, and nobody else is left to tell.
         _ = self.executor.wait();
         self.custom.clear();
+        if let Some(cluster) = self.cluster() {
+            cluster.leave();
+        }
     }
 }

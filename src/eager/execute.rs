@@ -40,7 +40,17 @@ impl Context {
             outputs.into_iter().for_each(emit);
             return Ok(());
         }
-        let device = self.place(op)?;
+        let device = match self.joined.has_any() {
+            false => self.place(op)?,
+            true => match self.execute_in_cluster(op, room)? {
+                (device, None) => device,
+                (device, Some(outputs)) => {
+                    outputs.into_iter().for_each(emit);
+                    op.end_execution(device);
+                    return Ok(());
+                }
+            },
+        };
         let executor = self.async_executor();
         let queued = self.engine.with_kernel(op, |kernel, scratch| {
             let count = kernel.output_types().len();
@@ -70,11 +80,14 @@ impl Context {
         Ok(())
     }
 
-    /// A handle to the same value on the device called `name`. CPUs share memory, so nothing moves.
+    /// A handle to the same value on the device called `name`. Within a task, nothing moves.
     pub fn copy_to_device(&self, source: &SharedHandle, name: &str) -> Result<SharedHandle> {
         let copy = match self.copy_custom(source, name)? {
             Some(copy) => copy,
-            None => self.share_on(source, self.device(name)?)?,
+            None => {
+                let device = self.device(name)?;
+                (self.copy_remote(source, device)?).map_or_else(|| self.share_on(source, device), Ok)?
+            }
         };
         if self.is_taped() {
             self.record_copy(source, &copy)?;
@@ -128,7 +141,7 @@ impl Context {
 }
 
 /// Copies memory that the caller lent, whose deallocator must not run on an executor's thread.
-fn without_loan(input: &SharedHandle) -> Result<SharedHandle> {
+pub(crate) fn without_loan(input: &SharedHandle) -> Result<SharedHandle> {
     match input.is_ready().then(|| input.tensor()) {
         Some(Ok(tensor)) if tensor.is_lent() => {
             Ok(TensorHandle::new(tensor.copy()?, input.device()))

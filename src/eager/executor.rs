@@ -1,12 +1,12 @@
 //! Executors: ops run at once on the caller's thread, or in order on a thread of their own.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
 use std::thread;
 
 use millrace_tensor::{Error, Result, Tensor, error};
-use parking_lot::{Condvar, Mutex};
+use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use crate::SharedHandle;
 
@@ -73,6 +73,9 @@ struct State {
     /// How many jobs were ever accepted, and how many of them have ended or been discarded.
     issued: usize,
     ended: usize,
+    /// The numbers of the tickets that are out, and of the next one.
+    tickets: BTreeSet<usize>,
+    next_ticket: usize,
     /// The failure of a job. Until it is cleared no other runs or is accepted.
     error: Option<Error>,
     has_thread: bool,
@@ -96,8 +99,9 @@ impl Queue {
         work: impl FnOnce() -> Result<Vec<Tensor>> + Send + 'static,
     ) -> Result<()> {
         let mut state = self.state.lock();
-        let is_full =
-            |state: &mut State| self.limit > 0 && state.issued - state.ended >= self.limit;
+        let is_full = |state: &mut State| {
+            self.limit > 0 && state.issued - state.ended + state.tickets.len() >= self.limit
+        };
         self.progressed.wait_while(&mut state, is_full);
         state.error.clone().map_or(Ok(()), Err)?;
         if !state.has_thread {
@@ -118,6 +122,13 @@ impl Queue {
         let mut state = self.state.lock();
         let issued = state.issued;
         (self.progressed).wait_while(&mut state, |state| state.ended < issued);
+        self.wait_for_tickets(&mut state)
+    }
+
+    fn wait_for_tickets(&self, state: &mut MutexGuard<'_, State>) -> Result<()> {
+        let next = state.next_ticket;
+        let is_out = |state: &mut State| state.tickets.first().is_some_and(|&first| first < next);
+        self.progressed.wait_while(state, is_out);
         state.error.clone().map_or(Ok(()), Err)
     }
 
@@ -144,18 +155,78 @@ impl Queue {
     /// executor failed.
     fn end(&self, outputs: &[SharedHandle], outcome: Result<Vec<Tensor>>) {
         // Declared first, so that the jobs' inputs are freed after the lock is released.
-        let mut discarded = VecDeque::new();
+        let _discarded;
         let mut state = self.state.lock();
         match outcome {
             Ok(tensors) => (outputs.iter().zip(tensors)).for_each(|(h, made)| h.fulfil(Ok(made))),
             Err(error) => {
-                std::mem::swap(&mut discarded, &mut state.jobs);
-                let later = discarded.iter().flat_map(|job| &job.outputs);
-                (outputs.iter().chain(later)).for_each(|handle| handle.fulfil(Err(error.clone())));
-                state.error = Some(error);
+                (outputs.iter()).for_each(|handle| handle.fulfil(Err(error.clone())));
+                _discarded = state.fail(error);
             }
         }
-        state.ended += 1 + discarded.len();
+        state.ended += 1;
         self.progressed.notify_all();
+    }
+}
+
+impl State {
+    /// Fails the executor, and returns the jobs that will now never run.
+    fn fail(&mut self, error: Error) -> VecDeque<Job> {
+        let discarded = std::mem::take(&mut self.jobs);
+        let later = discarded.iter().flat_map(|job| &job.outputs);
+        later.for_each(|handle| handle.fulfil(Err(error.clone())));
+        self.ended += discarded.len();
+        self.error.get_or_insert(error);
+        discarded
+    }
+}
+
+/// The ops of an asynchronous executor that have left its thread, and go on in another task.
+pub struct Backlog(Arc<Queue>);
+
+impl Backlog {
+    pub(crate) fn of(queue: &Arc<Queue>) -> Self {
+        Self(queue.clone())
+    }
+
+    /// Tells executors apart, as long as one has tickets out.
+    pub fn id(&self) -> usize {
+        Arc::as_ptr(&self.0).addr()
+    }
+
+    /// Keeps the current op unfinished until the ticket is dropped.
+    pub fn ticket(&self) -> Ticket {
+        let mut state = self.0.state.lock();
+        let number = state.next_ticket;
+        state.next_ticket += 1;
+        state.tickets.insert(number);
+        let queue = self.0.clone();
+        Ticket { queue, number }
+    }
+
+    /// Waits for the earlier ops, and fails if one did.
+    pub fn wait(&self) -> Result<()> {
+        self.0.wait_for_tickets(&mut self.0.state.lock())
+    }
+}
+
+/// Stands for an op in a [`Backlog`].
+pub struct Ticket {
+    queue: Arc<Queue>,
+    number: usize,
+}
+
+impl Ticket {
+    /// Fails the executor with the op's error.
+    pub fn fail(&self, error: Error) {
+        let discarded = self.queue.state.lock().fail(error);
+        drop(discarded);
+    }
+}
+
+impl Drop for Ticket {
+    fn drop(&mut self) {
+        self.queue.state.lock().tickets.remove(&self.number);
+        self.queue.progressed.notify_all();
     }
 }

@@ -36,6 +36,9 @@ impl Context {
         library.remove(name)?;
         self.engine.runtime.replace_library(library);
         self.derived.clear();
+        if let Some(cluster) = self.cluster() {
+            cluster.forget_function(name);
+        }
         // Any plan may have inlined it.
         self.engine.keep_kernels(|kernel| !kernel.is_planned());
         Ok(())

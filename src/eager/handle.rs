@@ -7,8 +7,8 @@ use std::sync::{Arc, OnceLock};
 use millrace_exec::{Device, Workspace};
 use millrace_tensor::{DType, Result, Shape, Tensor, bail, ensure};
 
-use crate::CustomValue;
 use crate::custom::Held;
+use crate::{CustomValue, RemoteValue};
 
 /// How many buffers of dropped handles a thread keeps for its next op, and how large each may be.
 const MOST_SPARES: usize = 4;
@@ -70,6 +70,10 @@ enum Value {
     Packed(Vec<SharedHandle>),
     /// Whatever a custom device keeps for it.
     Custom(Box<Held>),
+    /// A value on another task, and its copy once that has been fetched.
+    Remote(Box<(Arc<dyn RemoteValue>, OnceLock<Tensor>)>),
+    /// The output of an op that may leave it on any task. The handle inside is ready or remote.
+    Forwarded(OnceLock<Result<SharedHandle>>),
 }
 
 impl TensorHandle {
@@ -101,6 +105,40 @@ impl TensorHandle {
             value: Value::Custom(Box::new(held)),
             outline: OnceLock::new(),
         })
+    }
+
+    /// A handle for a value on another task.
+    pub fn remote(
+        dtype: DType,
+        device: &'static Device,
+        value: Arc<dyn RemoteValue>,
+    ) -> SharedHandle {
+        SharedHandle::new(Self {
+            dtype,
+            device,
+            value: Value::Remote(Box::new((value, OnceLock::new()))),
+            outline: OnceLock::new(),
+        })
+    }
+
+    /// A handle whose value comes with [`TensorHandle::forward`].
+    pub(crate) fn forwarding(dtype: DType, device: &'static Device) -> SharedHandle {
+        SharedHandle::new(Self {
+            dtype,
+            device,
+            value: Value::Forwarded(OnceLock::new()),
+            outline: OnceLock::new(),
+        })
+    }
+
+    /// The value of `made`, as the output of an op on `device`.
+    pub(crate) fn credited(made: SharedHandle, device: &'static Device) -> SharedHandle {
+        if made.device.is(device) {
+            return made;
+        }
+        let handle = Self::forwarding(made.dtype, device);
+        handle.forward(&made);
+        handle
     }
 
     /// A handle that stands for whichever of `parts` is on the device of the op that reads it. If
@@ -157,6 +195,48 @@ impl TensorHandle {
                 "the value is on the custom device {}, and must be copied off it first",
                 self.device
             ),
+            Value::Remote(_) | Value::Forwarded(_) => self.fetch(),
+        }
+    }
+
+    #[cold]
+    fn fetch(&self) -> Result<&Tensor> {
+        let settled = self.settled()?;
+        let Value::Remote(remote) = &settled.value else {
+            return settled.tensor();
+        };
+        let (value, copy) = &**remote;
+        if let Some(tensor) = copy.get() {
+            return Ok(tensor);
+        }
+        let tensor = value.fetch()?;
+        Ok(copy.get_or_init(|| tensor))
+    }
+
+    /// Waits until it is known which task has the value. The result's device is where that is.
+    pub fn settled(&self) -> Result<&Self> {
+        match &self.value {
+            Value::Forwarded(outcome) => outcome.wait().as_deref().map_err(Clone::clone),
+            _ => Ok(self),
+        }
+    }
+
+    /// Waits as [`TensorHandle::settled`] does, for the value if it is on another task.
+    pub fn remote_value(&self) -> Result<Option<&Arc<dyn RemoteValue>>> {
+        Ok(match &self.settled()?.value {
+            Value::Remote(remote) => Some(&remote.0),
+            _ => None,
+        })
+    }
+
+    /// Whether the value is on another task, or that is not known yet. It does not wait.
+    pub(crate) fn may_be_remote(&self) -> bool {
+        match &self.value {
+            Value::Remote(_) => true,
+            Value::Forwarded(outcome) => {
+                !matches!(outcome.get(), Some(Ok(made)) if !made.may_be_remote())
+            }
+            _ => false,
         }
     }
 
@@ -166,7 +246,10 @@ impl TensorHandle {
             return held.shape();
         }
         let whole = self.parts().map_or(self, |parts| &parts[0]);
-        whole.tensor().map(Tensor::shape)
+        match whole.remote_value()? {
+            Some(value) => value.shape(),
+            None => whole.tensor().map(Tensor::shape),
+        }
     }
 
     /// Waits for the number of dimensions.
@@ -211,6 +294,7 @@ impl TensorHandle {
     /// Whether [`TensorHandle::tensor`] would answer without waiting.
     pub(crate) fn is_ready(&self) -> bool {
         !matches!(&self.value, Value::Promised(outcome) if outcome.get().is_none())
+            && !self.may_be_remote()
     }
 
     #[inline]
@@ -225,6 +309,18 @@ impl TensorHandle {
         if let Value::Promised(slot) = &self.value {
             slot.get_or_init(|| outcome);
             self.outline().shape.get_or_init(|| self.shape().cloned());
+        } else if let (Value::Forwarded(slot), Err(error)) = (&self.value, outcome) {
+            slot.get_or_init(|| Err(error));
+        }
+    }
+
+    /// Gives a forwarding handle the value of `made`, which has settled.
+    pub(crate) fn forward(&self, made: &SharedHandle) {
+        if let Value::Forwarded(slot) = &self.value {
+            slot.get_or_init(|| match &made.value {
+                Value::Forwarded(inner) => inner.wait().clone(),
+                _ => Ok(made.clone()),
+            });
         }
     }
 }

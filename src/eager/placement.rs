@@ -37,12 +37,24 @@ impl Context {
     /// An op goes where its first resource is, or else where it was asked to, or else to the host.
     #[inline]
     pub(crate) fn place(&self, op: &Op) -> Result<&'static Device> {
-        let is_resource = |input: &&SharedHandle| input.dtype() == DType::Resource;
+        self.place_from(Device::host(), op, true)
+    }
+
+    /// The same with any host, and perhaps without regard to resources.
+    #[inline]
+    pub(crate) fn place_from(
+        &self,
+        host: &'static Device,
+        op: &Op,
+        follows_resources: bool,
+    ) -> Result<&'static Device> {
+        let is_resource =
+            |input: &&SharedHandle| follows_resources && input.dtype() == DType::Resource;
         let resource = (op.inputs.iter().filter(is_resource)).find(|input| input.parts().is_none());
         let device = match (resource, &op.requested) {
             (Some(resource), _) => resource.device(),
             (None, Some(requested)) => self.satisfy(&requested.spec)?,
-            (None, None) => Device::host(),
+            (None, None) => host,
         };
         if self.logs_placement.load(Relaxed) {
             log::write(
@@ -54,7 +66,7 @@ impl Context {
     }
 
     fn satisfy(&self, spec: &DeviceSpec) -> Result<&'static Device> {
-        let fallback = || self.places_softly.load(Relaxed).then(Device::host);
+        let fallback = || self.places_softly.load(Relaxed).then(|| self.host());
         self.find_device(spec).or_else(fallback).ok_or_else(|| {
             error!(
                 InvalidArgument,
@@ -72,26 +84,41 @@ impl Context {
         inputs: &[SharedHandle],
         device: &'static Device,
     ) -> Result<Option<Vec<SharedHandle>>> {
+        self.bring_inputs_of(kernel.name(), kernel.callee().is_some(), inputs, device)
+    }
+
+    /// The same, for an op that is not prepared here.
+    #[inline]
+    pub(crate) fn bring_inputs_of(
+        &self,
+        name: &str,
+        is_call: bool,
+        inputs: &[SharedHandle],
+        device: &'static Device,
+    ) -> Result<Option<Vec<SharedHandle>>> {
         let is_there = |input: &SharedHandle| input.device().is(device) && input.parts().is_none();
         if inputs.iter().all(is_there) {
             return Ok(None);
         }
         let brought = (inputs.iter().enumerate())
-            .map(|(index, input)| self.bring(kernel, index, input, device).cloned());
+            .map(|(index, input)| self.bring(name, is_call, index, input, device).cloned());
         brought.collect::<Result<_>>().map(Some)
     }
 
     #[cold]
     fn bring<'a>(
         &self,
-        kernel: &PreparedOp,
+        name: &str,
+        is_call: bool,
         index: usize,
         input: &'a SharedHandle,
         device: &'static Device,
     ) -> Result<&'a SharedHandle> {
-        let (name, from) = (kernel.name(), input.device());
+        // A handle that was made without a context cannot know its host's name in a cluster.
+        let from = Some(input.device()).filter(|from| !from.is(Device::host()));
+        let from = from.unwrap_or_else(|| self.host());
         if let Some(parts) = input.parts() {
-            if kernel.callee().is_some() {
+            if is_call {
                 bail!(Unimplemented, "a function cannot take a packed handle");
             }
             let part = parts.iter().find(|part| part.device().is(device));
@@ -103,7 +130,7 @@ impl Context {
             });
         }
         // Functions take inputs from anywhere, and an identity is the way to ask for a copy.
-        if from.is(device) || kernel.callee().is_some() || matches!(name, "Identity" | "IdentityN")
+        if from.is(device) || is_call || matches!(name, "Identity" | "IdentityN")
         {
             return Ok(input);
         }

@@ -35,7 +35,7 @@ pub use optimizer::{Optimizer, OptimizerPass};
 pub use passes::{Editor, Rewrite, Rule, Sweep};
 pub use plan::Plan;
 pub use plugin::{Additions, Origin, PluginKernel, PreparePlugin};
-pub use prepared_op::PreparedOp;
+pub use prepared_op::{PreparedOp, checked_types};
 pub use profile::{Profile, StepRecord};
 pub use program::{Fact, Node, NodeId, Program, Value};
 pub use registry::{Flow, OpEntry, Prepare, Registry};

@@ -100,7 +100,7 @@ impl Tape {
 
     /// Makes a tensor or variable a possible source. A type without gradients is never watched.
     pub fn watch(&self, handle: &SharedHandle) -> Result<()> {
-        if handle.dtype() == DType::Resource {
+        if handle.dtype() == DType::Resource && handle.remote_value()?.is_none() {
             variable(handle).within(|| "only tensors and variables can be watched")?;
         }
         let step = Arc::new(Step::new(Method::Source, &[], std::slice::from_ref(handle)));

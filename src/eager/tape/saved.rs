@@ -17,7 +17,10 @@ pub(super) fn variable(handle: &SharedHandle) -> Result<&Variable> {
 /// A tensor's key, if its type can have a gradient. All handles of one variable have the same.
 pub(super) fn key(handle: &SharedHandle) -> Option<TensorKey> {
     let address = match handle.dtype() {
-        DType::Resource => std::ptr::from_ref(variable(handle).ok()?).addr(),
+        DType::Resource => match handle.remote_value().ok()? {
+            Some(remote) => Arc::as_ptr(remote).addr(),
+            None => std::ptr::from_ref(variable(handle).ok()?).addr(),
+        },
         dtype if is_trainable(dtype) => Arc::as_ptr(handle.outline()).addr(),
         _ => return None,
     };

@@ -161,14 +161,16 @@ pub unsafe extern "C" fn TFE_TensorHandleDeviceName(
         .unwrap_or_default()
 }
 
-/// The full name of the device that has the elements, which for CPUs is `TFE_TensorHandleDeviceName`.
+/// The full name of the device that has the elements. It differs from `TFE_TensorHandleDeviceName` only for the
+/// result of a function that spans tasks, so in a cluster it may wait.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn TFE_TensorHandleBackingDeviceName(
     h: *mut TFE_TensorHandle,
     status: Option<&mut TF_Status>,
 ) -> *const c_char {
-    // SAFETY: the contract is the same.
-    unsafe { TFE_TensorHandleDeviceName(h, status) }
+    let name = |handle: &SharedHandle| Ok(handle.settled()?.device().name().as_ptr());
+    // SAFETY: the caller passes a handle.
+    unsafe { TFE_TensorHandle::with(h, status, name) }.unwrap_or_default()
 }
 
 /// Another handle to the same value, which may have the same address. Free each with
