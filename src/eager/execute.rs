@@ -86,7 +86,8 @@ impl Context {
             Some(copy) => copy,
             None => {
                 let device = self.device(name)?;
-                (self.copy_remote(source, device)?).map_or_else(|| self.share_on(source, device), Ok)?
+                (self.copy_remote(source, device)?)
+                    .map_or_else(|| self.share_on(source, device), Ok)?
             }
         };
         if self.is_taped() {

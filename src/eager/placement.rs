@@ -130,8 +130,7 @@ impl Context {
             });
         }
         // Functions take inputs from anywhere, and an identity is the way to ask for a copy.
-        if from.is(device) || is_call || matches!(name, "Identity" | "IdentityN")
-        {
+        if from.is(device) || is_call || matches!(name, "Identity" | "IdentityN") {
             return Ok(input);
         }
         let conflict =

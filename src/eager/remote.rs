@@ -209,9 +209,8 @@ impl Context {
         let is_call = is_calling_op(op.name())
             || (!self.has_kernel(op.name()) && self.function(op.name()).is_ok());
         let device = self.place_from(membership.host, op, !is_call)?;
-        let is_resource_away = |input: &SharedHandle| {
-            input.dtype() == DType::Resource && input.may_be_remote()
-        };
+        let is_resource_away =
+            |input: &SharedHandle| input.dtype() == DType::Resource && input.may_be_remote();
         let is_here = !membership.is_remote(device)
             && !op.inputs.iter().any(is_resource_away)
             && (!is_call || membership.remote.is_empty());

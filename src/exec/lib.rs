@@ -41,6 +41,6 @@ pub use program::{Fact, Node, NodeId, Program, Value};
 pub use registry::{Flow, OpEntry, Prepare, Registry};
 pub use runtime::{RunControl, Runtime, RuntimeOptions};
 pub use state::{
-    Cancellation, Constant, Handle, HeldVariable, Packed, Parcel, Rendezvous, Resources, Variable,
-    resource_name,
+    Cancellation, Constant, Courier, Delivery, Handle, HeldVariable, Packed, Parcel, Rendezvous,
+    Resources, Variable, resource_name,
 };

@@ -141,7 +141,11 @@ fn unknown(dtype: DType) -> Fact {
 }
 
 /// The types of the outputs, once those of the inputs are known to fit.
-pub fn checked_types(signature: &OpSignature, attrs: &Attrs, given: &[DType]) -> Result<Vec<DType>> {
+pub fn checked_types(
+    signature: &OpSignature,
+    attrs: &Attrs,
+    given: &[DType],
+) -> Result<Vec<DType>> {
     let name = &signature.name;
     let mut args = signature.inputs.iter().chain(&signature.outputs);
     if let Some(arg) = args.find(|arg| arg.is_ref) {

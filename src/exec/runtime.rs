@@ -91,6 +91,12 @@ impl Runtime {
         }
     }
 
+    /// The same, with resources that other runtimes may share.
+    #[must_use]
+    pub fn with_resources(self, resources: Resources) -> Self {
+        Self { resources, ..self }
+    }
+
     pub(crate) fn config(&self) -> &ConfigProto {
         &self.config
     }
@@ -203,6 +209,11 @@ impl RunControl {
     /// Lets the run exchange tensors with the other runs that are given this rendezvous.
     pub fn set_rendezvous(&mut self, rendezvous: Arc<Rendezvous>) {
         self.rendezvous = rendezvous.into();
+    }
+
+    /// Gives the run the number that its parts in other processes have.
+    pub fn set_step_id(&mut self, step_id: i64) {
+        self.step_id = step_id.into();
     }
 
     /// Records every step of the run.

@@ -8,6 +8,6 @@ mod variable;
 
 pub use cancellation::Cancellation;
 pub use constant::{Constant, Packed};
-pub use rendezvous::{Parcel, Rendezvous};
+pub use rendezvous::{Courier, Delivery, Parcel, Rendezvous};
 pub use resources::{Handle, Resources, resource_name};
 pub use variable::{HeldVariable, Variable};

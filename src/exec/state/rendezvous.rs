@@ -2,12 +2,15 @@
 
 use std::collections::VecDeque;
 use std::future::poll_fn;
+use std::pin::Pin;
 use std::sync::{Arc, OnceLock};
 use std::task::{Poll, Waker};
 
 use millrace_tensor::{Error, Result, Tensor};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
+
+use crate::Iteration;
 
 /// What a receiver gets.
 pub struct Parcel {
@@ -30,17 +33,38 @@ struct Channel {
     receivers: Vec<Waker>,
 }
 
+/// A parcel that is on its way from another process. Dropping it gives up the wait.
+pub type Delivery = Pin<Box<dyn Future<Output = Result<Parcel>> + Send>>;
+
+/// Fetches what other processes send.
+pub trait Courier: Send + Sync {
+    /// Asks for the tensor under `key`; `None` if its sender is in this process.
+    fn fetch(&self, key: &str) -> Option<Delivery>;
+}
+
 /// A queue of tensors for each key. Receivers are woken outside its lock, so they may use it.
 #[derive(Default)]
 pub struct Rendezvous {
     channels: Mutex<FxHashMap<Arc<str>, Channel>>,
     aborted: OnceLock<Error>,
+    courier: OnceLock<Box<dyn Courier>>,
 }
 
 impl Rendezvous {
     /// The key under which a `Send` and a `Recv` with these attributes meet.
     pub fn key(from: &str, incarnation: i64, to: &str, name: &str) -> Arc<str> {
         format!("{from};{incarnation};{to};{name}").into()
+    }
+
+    /// The key of a `_Send` and a `_Recv` in one pass of a loop, as TensorFlow's workers spell it.
+    pub fn wire_key(from: &str, incarnation: u64, to: &str, name: &str, at: Iteration) -> Arc<str> {
+        let Iteration { frame, index } = at;
+        format!("{from};{incarnation:016x};{to};{name};{frame}:{index}").into()
+    }
+
+    /// Lets [`Rendezvous::receive`] reach other processes. Only the first call counts.
+    pub fn connect(&self, courier: impl FnOnce() -> Box<dyn Courier>) {
+        self.courier.get_or_init(courier);
     }
 
     /// Leaves a tensor for a receiver. It never waits.
@@ -57,7 +81,15 @@ impl Rendezvous {
 
     /// The next tensor sent under `key`.
     pub async fn receive(self: Arc<Self>, key: Arc<str>) -> Result<Parcel> {
-        poll_fn(|task| self.poll(&key, task.waker())).await
+        let mut delivery = self.courier.get().and_then(|courier| courier.fetch(&key));
+        // Nothing is sent here under a remote key, but waiting on it hears of an abort.
+        poll_fn(
+            |task| match (self.poll(&key, task.waker()), &mut delivery) {
+                (Poll::Pending, Some(delivery)) => delivery.as_mut().poll(task),
+                (local, _) => local,
+            },
+        )
+        .await
     }
 
     /// The next tensor sent under `key`; if there is none yet, `waker` hears of the next send.

@@ -1,0 +1,34 @@
+//! TensorFlow's gRPC services, and their clients.
+//!
+//! A [`Server`] answers for one [`Task`] of a [`Cluster`]. Each service is a module that adds its
+//! methods to the server's [`rpc::Routes`], and keeps its state in the task. Nothing here starts a
+//! thread or opens a socket until a server or a peer is made.
+
+#![forbid(unsafe_code)]
+
+mod layout;
+pub mod rpc;
+mod server;
+mod settings;
+mod task;
+pub mod tensors;
+pub mod worker;
+
+/// The messages of `schema/`, which follow the conventions of `millrace-proto`.
+#[allow(missing_docs, clippy::large_enum_variant)]
+pub mod messages {
+    include!(concat!(env!("OUT_DIR"), "/messages.rs"));
+    pub use tensorflow::*;
+}
+
+pub use layout::{Cluster, task_name, task_of};
+pub use server::Server;
+pub use settings::Settings;
+pub use task::{Task, WorkerSession, unique_id};
+
+/// Every method that a server answers.
+fn routes() -> rpc::Routes {
+    let mut routes = rpc::Routes::default();
+    worker::serve(&mut routes);
+    routes
+}

@@ -1,0 +1,195 @@
+//! The client's end of a connection.
+
+use std::collections::BTreeMap;
+use std::future::poll_fn;
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use http::header::{CONTENT_TYPE, TE};
+use http::{HeaderValue, Uri};
+use millrace_tensor::{Code, Result, error};
+use parking_lot::Mutex;
+use tokio::time::{Instant, sleep};
+use tonic::body::Body;
+use tonic::transport::{Channel, Endpoint};
+use tower_service::Service;
+
+use super::framing::Outgoing;
+use super::runtime::detach;
+use super::status::unavailable;
+use super::{BoxFuture, FRAME, Inbox, Method, Outbox, Payload, WINDOW, Wire, runtime, within};
+use crate::Settings;
+
+/// A method that is cheap to ask for, since no server need have it.
+const PROBE: &str = "/grpc.health.v1.Health/Check";
+
+/// The host, without brackets, and the port of `host:port`.
+pub(crate) fn split_address(address: &str) -> Result<(&str, u16)> {
+    (address.rsplit_once(':'))
+        .and_then(|(host, port)| Some((host.trim_matches(['[', ']']), port.parse().ok()?)))
+        .filter(|(host, _)| !host.is_empty() && !host.contains(['/', '@', '?', '#']))
+        .ok_or_else(|| {
+            error!(
+                InvalidArgument,
+                "Could not interpret \"{address}\" as a host-port pair."
+            )
+        })
+}
+
+struct Connection {
+    /// Each open call holds a clone.
+    address: Arc<str>,
+    channel: Channel,
+    settings: Settings,
+}
+
+/// A server. The connection is made by the first call, and again after it is lost. A call to a
+/// server that is dead, frozen or cut off fails with `Unavailable` within the peer timeout.
+#[derive(Clone)]
+pub struct Peer(Arc<Connection>);
+
+impl Peer {
+    /// The server at `host:port`. All who ask for one address share a connection.
+    pub fn at(address: &str) -> Result<Self> {
+        static KNOWN: Mutex<BTreeMap<String, Weak<Connection>>> = Mutex::new(BTreeMap::new());
+        let mut known = KNOWN.lock();
+        if let Some(connection) = known.get(address).and_then(Weak::upgrade) {
+            return Ok(Self(connection));
+        }
+        let connection = Arc::new(Connection::new(address)?);
+        detach(Box::pin(probe(Arc::downgrade(&connection))));
+        known.retain(|_, connection| connection.strong_count() > 0);
+        known.insert(address.to_owned(), Arc::downgrade(&connection));
+        Ok(Self(connection))
+    }
+
+    /// Its `host:port`.
+    pub fn address(&self) -> &str {
+        &self.0.address
+    }
+
+    /// The settings that the connection was made with.
+    pub fn settings(&self) -> &Settings {
+        &self.0.settings
+    }
+
+    /// Calls a method. Any executor can poll the future, and dropping it cancels the call.
+    pub fn call<Q: Payload, R: Payload>(
+        &self,
+        method: Method<Q, R>,
+        request: &Q,
+    ) -> impl Future<Output = Result<R>> + Send + use<Q, R> {
+        let response = self.exchange(method.path, request.to_wire());
+        async { R::from_wire(response.await?) }
+    }
+
+    /// Like [`Peer::call`], but tries again while the server is unavailable, for `patience` or
+    /// else the startup timeout. The method must be safe to repeat.
+    pub async fn call_when_up<Q: Payload, R: Payload>(
+        &self,
+        method: Method<Q, R>,
+        request: &Q,
+        patience: Option<Duration>,
+    ) -> Result<R> {
+        R::from_wire((self.persist(method.path, request.to_wire()?, patience)).await?)
+    }
+
+    /// Opens a call in which both sides stream. It starts when the inbox is first read.
+    pub fn stream<Q, R>(&self, method: Method<Q, R>) -> (Outbox, Inbox) {
+        let (outbox, body) = Outgoing::stream(false);
+        (outbox, self.open(method.path, body))
+    }
+
+    async fn persist(
+        &self,
+        path: &'static str,
+        request: Wire,
+        patience: Option<Duration>,
+    ) -> Result<Wire> {
+        let (start, mut pause) = (Instant::now(), Duration::from_millis(5));
+        let patience = patience.unwrap_or(self.0.settings.startup_timeout);
+        loop {
+            match self.exchange(path, Ok(request.clone())).await {
+                Err(error) if error.code() == Code::Unavailable && start.elapsed() < patience => {}
+                outcome => return outcome,
+            }
+            sleep(pause).await;
+            pause = (pause * 2).min(Duration::from_millis(250));
+        }
+    }
+
+    fn exchange(
+        &self,
+        path: &'static str,
+        request: Result<Wire>,
+    ) -> BoxFuture<'static, Result<Wire>> {
+        let peer = self.clone();
+        Box::pin(async move {
+            let body = Outgoing::single(request?, false)?;
+            peer.open(path, body).only().await
+        })
+    }
+
+    fn open(&self, path: &'static str, body: Body) -> Inbox {
+        let mut request = http::Request::new(body);
+        *request.method_mut() = http::Method::POST;
+        *request.uri_mut() = Uri::from_static(path);
+        let headers = request.headers_mut();
+        headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/grpc"));
+        headers.insert(TE, HeaderValue::from_static("trailers"));
+
+        let peer = self.clone();
+        let response = Box::pin(async move {
+            let mut channel = peer.0.channel.clone();
+            let failed = |cause| unavailable(&format!("cannot reach {}", peer.address()), &cause);
+            (poll_fn(|task| channel.poll_ready(task)).await).map_err(failed)?;
+            channel.call(request).await.map_err(failed)
+        });
+        let limit = self.0.settings.message_limit;
+        Inbox::of_response(response, limit, self.0.address.clone())
+    }
+}
+
+impl Connection {
+    fn new(address: &str) -> Result<Self> {
+        let settings = Settings::from_environment()?;
+        let invalid = |cause| {
+            unavailable(&format!("cannot connect to {address}"), &cause)
+                .with_code(Code::InvalidArgument)
+        };
+        let tls = settings.client_tls(split_address(address)?.0);
+        let scheme = if tls.is_some() { "https" } else { "http" };
+        let mut endpoint = (Endpoint::from_shared(format!("{scheme}://{address}")))
+            .map_err(invalid)?
+            .connect_timeout(settings.peer_timeout)
+            .http2_keep_alive_interval(settings.peer_timeout / 2)
+            .keep_alive_timeout(settings.peer_timeout / 2)
+            .initial_stream_window_size(WINDOW)
+            .initial_connection_window_size(WINDOW)
+            .max_frame_size(FRAME);
+        if let Some(tls) = tls {
+            endpoint = endpoint.tls_config(tls).map_err(invalid)?;
+        }
+        let _inside = runtime().enter();
+        Ok(Self {
+            address: address.into(),
+            channel: endpoint.connect_lazy(),
+            settings,
+        })
+    }
+}
+
+/// Pings find a silent server, but TensorFlow's hangs up on a client that pings it thrice during
+/// one long call. So while calls are open it is given something to answer, which spares the pings.
+async fn probe(connection: Weak<Connection>) {
+    while let Some(peer) = connection.upgrade().map(Peer) {
+        let pause = peer.0.settings.peer_timeout / 4;
+        let is_busy = Arc::strong_count(&peer.0.address) > 1;
+        let answer = is_busy.then(|| peer.exchange(PROBE, Ok(Wire::default())));
+        drop(peer);
+        if let Some(answer) = answer {
+            _ = within(Some(pause), answer).await;
+        }
+        sleep(pause).await;
+    }
+}
