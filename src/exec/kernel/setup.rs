@@ -5,10 +5,11 @@ use std::sync::Arc;
 use millrace_compute::ThreadPool;
 use millrace_graph::{Attrs, FunctionLibrary, OpRegistry, OpSignature};
 use millrace_proto::ConfigProto;
-use millrace_tensor::{DType, PartialShape, Result, Tensor};
+use millrace_tensor::{DType, PartialShape, Result, Tensor, bail};
 use smallvec::SmallVec;
 
-use crate::{Fact, Node, Packed, Plan, Program, Resources, Runtime};
+use crate::passes::Planner;
+use crate::{Fact, Kernel, Node, Packed, Plan, Program, Resources, Rule, Runtime, Sweep, kernel};
 
 /// A node and all that is known about its inputs. What is known holds for every run of the
 /// kernel; but a kernel must also work when nothing is known beyond the types.
@@ -123,6 +124,39 @@ impl<'a> Setup<'a> {
             .iter()
             .map(|body| Plan::new(self.runtime, body))
             .collect()
+    }
+
+    /// A kernel that runs the nodes with which `rule` replaces this one. It serves an op that
+    /// stands for several others where no pass can replace it: alone, or in dataflow.
+    pub fn expanded(&mut self, rule: Rule) -> Result<Box<dyn Kernel>> {
+        let (mut program, mut node) = (Program::default(), self.node.clone());
+        node.after.clear();
+        for input in &mut node.inputs {
+            *input = program.add_argument(self.program.fact(*input));
+        }
+        node.outputs = node.outputs.iter().map(Fact::unused).collect();
+        let (count, id) = (node.outputs.len(), program.insert(node));
+        program.order.push(id);
+        program.set_results((0..count).map(|index| id.output(index)).collect());
+        program.retain_arguments(|input| !self.is_constant(input));
+        let (constant, varying): (Vec<_>, Vec<_>) =
+            (0..self.input_count()).partition(|&input| self.is_constant(input));
+        self.absorbed.extend(constant);
+
+        let planner = Planner::new(self.runtime);
+        planner.sweep(&mut program, Sweep::Forward, rule)?;
+        if !program.node(id).is_removed() {
+            bail!(Internal, "the op's rule left it as it was");
+        }
+        if self.runtime.optimizes() && self.runtime.fuses() {
+            planner.rewrite(&mut program)?;
+        }
+        let plan = Plan::new(self.runtime, &program)?;
+        kernel(move |cx, inputs| {
+            let mut values = varying.iter().map(|&input| inputs.take(input)).collect();
+            plan.run(cx, &mut values)?;
+            Ok(values.into_iter().collect())
+        })
     }
 
     /// Lets `derive` add to a copy of the function library. The kernel may then call what it added.

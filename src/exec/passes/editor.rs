@@ -100,6 +100,16 @@ impl Editor<'_> {
     /// Adds a TensorFlow op with one output, and simplifies it. Type attributes are inferred,
     /// unless the op takes a list.
     pub fn add(&mut self, op: &str, attrs: Attrs, inputs: &[Value]) -> Result<Value> {
+        Ok(self.add_many(op, attrs, inputs)?[0])
+    }
+
+    /// Like [`Editor::add`], for an op with any number of outputs.
+    pub fn add_many(
+        &mut self,
+        op: &str,
+        attrs: Attrs,
+        inputs: &[Value],
+    ) -> Result<SmallVec<[Value; 1]>> {
         let registry = self.planner.runtime.registry();
         let signature = registry.ops().signature(op)?;
         let mut attrs = attrs;
@@ -118,7 +128,8 @@ impl Editor<'_> {
                 .map(|&t| Fact::new(t, PartialShape::unknown())),
         );
         let id = self.insert_simplified(node)?;
-        Ok(resolve(self, id.output(0)))
+        let outputs = 0..types.dtypes().len();
+        Ok(outputs.map(|i| resolve(self, id.output(i))).collect())
     }
 
     /// Adds a fused node with outputs like those described.

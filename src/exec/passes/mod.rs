@@ -79,7 +79,7 @@ impl<'a> Planner<'a> {
         Ok(())
     }
 
-    fn sweep(
+    pub(crate) fn sweep(
         &self,
         program: &mut Program,
         sweep: Sweep,

@@ -9,6 +9,7 @@ mod basic;
 mod batch_norm;
 pub mod cast;
 mod checkpoint;
+mod compound;
 mod control;
 pub mod conv;
 mod debugging;
@@ -45,6 +46,7 @@ pub fn register(registry: &mut Registry) {
     batch_norm::register(registry);
     cast::register(registry);
     checkpoint::register(registry);
+    compound::register(registry);
     control::register(registry);
     conv::register(registry);
     debugging::register(registry);

@@ -3,6 +3,7 @@
 mod branch;
 mod call;
 mod dataflow;
+mod switch_n;
 #[cfg(test)]
 mod tests;
 mod while_loop;
@@ -15,6 +16,7 @@ pub(crate) fn register(registry: &mut Registry) {
     branch::register(registry);
     call::register(registry);
     dataflow::register(registry);
+    switch_n::register(registry);
     while_loop::register(registry);
 }
 
