@@ -3,6 +3,7 @@
 # make demo               classify handwritten digits from C
 # make test               every test (test-rust, test-c, test-examples and test-object-store run one kind)
 # make test-tensorflow    load models that were saved from C in TensorFlow, which $PYTHON must have
+# make test-cluster       servers in processes of their own, and TensorFlow's too if $PYTHON has it; ONLY=names picks tests
 # make bench              the C benchmarks, in target/release/benches; they time any libtensorflow.so.2
 # make compare-plugins REFERENCE=dir  run the example plugins on TensorFlow's library and on this one
 # make headers            regenerate include/ (check-headers only compares)
@@ -116,7 +117,7 @@ demo: $(OUT)/c-examples/digits
 	@$< c-examples/digits-model c-examples/digits.txt
 
 test: test-rust
-	@$(MAKE) --no-print-directory test-c test-examples $(if $(filter yes,$(OBJECT_STORE)),test-object-store)
+	@$(MAKE) --no-print-directory test-c test-cluster test-examples $(if $(filter yes,$(OBJECT_STORE)),test-object-store)
 
 test-rust:
 	$(CARGO) test --workspace
@@ -129,6 +130,14 @@ PYTHON ?= python3
 $(OUT)/capi-tests/tensorflow/tune: private SYSTEM_LIBS += -Wl,-rpath,'$$ORIGIN/../../lib'
 test-tensorflow: $(addprefix $(OUT)/capi-tests/,save_model tensorflow/tune)
 	$(PYTHON) capi-tests/tensorflow/saving.py $(OUT)/capi-tests
+
+.PHONY: test-cluster
+CLUSTER_TESTS := $(patsubst %.c,$(OUT)/%,$(wildcard \
+  $(if $(ONLY),$(patsubst %,capi-tests/cluster/%.c,serve $(ONLY)),capi-tests/cluster/*.c)))
+$(CLUSTER_TESTS): $(wildcard capi-tests/cluster/*.h)
+$(CLUSTER_TESTS): private SYSTEM_LIBS += -Wl,-rpath,'$$ORIGIN/../../lib'
+test-cluster: $(CLUSTER_TESTS)
+	@PYTHON="$(PYTHON)" capi-tests/cluster/run $(OUT) $(ONLY)
 
 # Each example checks its own answers.
 HAS_GO := $(shell command -v go)

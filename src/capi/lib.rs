@@ -40,3 +40,5 @@ pub mod tf_status;
 pub mod tf_tensor;
 pub mod tf_tstring;
 pub mod tsl_status;
+#[cfg(not(feature = "cluster"))]
+mod without_cluster;

@@ -72,6 +72,11 @@ typedef struct TF_Operation TF_Operation;
 typedef struct TF_OperationDescription TF_OperationDescription;
 
 /**
+ * One task of a cluster. Whoever reaches its port can run any graph, with this process's rights.
+ */
+typedef struct TF_Server TF_Server;
+
+/**
  * Runs a graph, with variables and other state of its own. Any number of threads may run it at once.
  */
 typedef struct TF_Session TF_Session;
@@ -1215,6 +1220,39 @@ void TF_SessionPRun(struct TF_Session *session,
  * Frees a partial run's handle. NULL is ignored.
  */
 TF_CAPI_EXPORT void TF_DeletePRunHandle(const char *handle);
+
+/**
+ * Makes a server from a serialised `ServerDef` and binds its port, or a free one for port 0. If the task's
+ * address is a loopback one, it listens on loopback only. Free it with `TF_DeleteServer`. Returns NULL on
+ * failure.
+ */
+TF_CAPI_EXPORT struct TF_Server *TF_NewServer(const void *proto, size_t proto_len, TF_Status *status);
+
+/**
+ * Starts to answer, on threads of the library's. A server that has been stopped cannot start again.
+ */
+TF_CAPI_EXPORT void TF_ServerStart(struct TF_Server *server, TF_Status *status);
+
+/**
+ * Frees the port, cuts the connections, cancels the server's runs and drops its variables. Any thread may
+ * call it.
+ */
+TF_CAPI_EXPORT void TF_ServerStop(struct TF_Server *server, TF_Status *status);
+
+/**
+ * Waits until the server is stopped. One that was never started is stopped at once.
+ */
+TF_CAPI_EXPORT void TF_ServerJoin(struct TF_Server *server, TF_Status *status);
+
+/**
+ * The target for `TF_SetTarget`, "grpc://host:port", which belongs to the server.
+ */
+TF_CAPI_EXPORT const char *TF_ServerTarget(struct TF_Server *server);
+
+/**
+ * Stops a server and frees it. No thread may still be in `TF_ServerJoin`. NULL is ignored.
+ */
+TF_CAPI_EXPORT void TF_DeleteServer(struct TF_Server *server);
 
 /**
  * Makes a session that runs `graph`, and sees operations added to it later. The session keeps the

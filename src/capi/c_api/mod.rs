@@ -18,6 +18,7 @@ pub mod mutation;
 pub mod operation;
 pub mod partial_run;
 pub(crate) mod request;
+pub mod server;
 pub mod session;
 pub mod session_options;
 pub mod set_attr;

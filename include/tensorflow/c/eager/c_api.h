@@ -217,7 +217,8 @@ TF_CAPI_EXPORT int64_t TFE_TensorHandleDim(struct TFE_TensorHandle *h, int dim_i
 TF_CAPI_EXPORT const char *TFE_TensorHandleDeviceName(struct TFE_TensorHandle *h, TF_Status *status);
 
 /**
- * The full name of the device that has the elements, which for CPUs is `TFE_TensorHandleDeviceName`.
+ * The full name of the device that has the elements. It differs from `TFE_TensorHandleDeviceName` only for the
+ * result of a function that spans tasks, so in a cluster it may wait.
  */
 TF_CAPI_EXPORT const char *TFE_TensorHandleBackingDeviceName(struct TFE_TensorHandle *h, TF_Status *status);
 

@@ -1,0 +1,81 @@
+//! Servers, which run graphs and ops for other processes.
+
+use std::ffi::{CString, c_char, c_void};
+
+#[cfg(feature = "cluster")]
+use millrace_cluster::Server;
+use millrace_kernels::registry;
+use millrace_proto::decode;
+
+use crate::boundary::{copy_bytes, delete, guard, shared, to_c_string};
+use crate::tf_status::TF_Status;
+#[cfg(not(feature = "cluster"))]
+use crate::without_cluster::Server;
+
+/// One task of a cluster. Whoever reaches its port can run any graph, with this process's rights.
+pub struct TF_Server {
+    server: Server,
+    target: CString,
+}
+
+/// Makes a server from a serialised `ServerDef` and binds its port, or a free one for port 0. If the task's
+/// address is a loopback one, it listens on loopback only. Free it with `TF_DeleteServer`. Returns NULL on
+/// failure.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn TF_NewServer(
+    proto: *const c_void,
+    proto_len: usize,
+    status: Option<&mut TF_Status>,
+) -> Option<Box<TF_Server>> {
+    guard(status, || {
+        // SAFETY: the caller passes that many bytes.
+        let def = decode(unsafe { copy_bytes(proto, proto_len, "proto") }?)?;
+        let server = Server::new(registry().clone(), &def)?;
+        let target = to_c_string(server.target());
+        Ok(Box::new(TF_Server { server, target }))
+    })
+}
+
+/// Starts to answer, on threads of the library's. A server that has been stopped cannot start again.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn TF_ServerStart(server: *mut TF_Server, status: Option<&mut TF_Status>) {
+    // SAFETY: the caller passes a server or NULL.
+    guard(status, || {
+        unsafe { shared(server, "server") }?.server.start()
+    });
+}
+
+/// Frees the port, cuts the connections, cancels the server's runs and drops its variables. Any thread may
+/// call it.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn TF_ServerStop(server: *mut TF_Server, status: Option<&mut TF_Status>) {
+    guard(status, || {
+        // SAFETY: the caller passes a server or NULL.
+        unsafe { shared(server, "server") }?.server.stop();
+        Ok(())
+    });
+}
+
+/// Waits until the server is stopped. One that was never started is stopped at once.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn TF_ServerJoin(server: *mut TF_Server, status: Option<&mut TF_Status>) {
+    guard(status, || {
+        // SAFETY: the caller passes a server or NULL.
+        unsafe { shared(server, "server") }?.server.join();
+        Ok(())
+    });
+}
+
+/// The target for `TF_SetTarget`, "grpc://host:port", which belongs to the server.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn TF_ServerTarget(server: *mut TF_Server) -> *const c_char {
+    // SAFETY: the caller passes a server or NULL.
+    let server = unsafe { server.as_ref() };
+    server.map_or(std::ptr::null(), |server| server.target.as_ptr())
+}
+
+/// Stops a server and frees it. No thread may still be in `TF_ServerJoin`. NULL is ignored.
+#[unsafe(no_mangle)]
+pub extern "C" fn TF_DeleteServer(server: Option<Box<TF_Server>>) {
+    delete(server);
+}
