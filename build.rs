@@ -61,6 +61,12 @@ mod headers {
             types: &[],
         },
         Header {
+            path: "millrace/parallel_device.h",
+            module: "parallel_device.rs",
+            includes: &["tensorflow/c/eager/c_api.h"],
+            types: &[],
+        },
+        Header {
             path: "millrace/saved_model.h",
             module: "saved_model.rs",
             includes: &["tensorflow/c/c_api.h"],

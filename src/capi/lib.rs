@@ -28,6 +28,7 @@ pub mod logging;
 pub mod millrace;
 pub mod next_pluggable_device;
 pub mod ops;
+pub mod parallel_device;
 pub mod rendezvous;
 pub mod saved_model;
 pub mod stream_executor;

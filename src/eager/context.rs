@@ -1,5 +1,6 @@
 //! What the ops of one program share: devices, functions, resources and settings.
 
+use std::ops::Deref;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -33,6 +34,22 @@ pub struct ContextOptions {
 
 /// Where ops execute. Any number of threads may use it at once.
 pub struct Context {
+    shared: Arc<Shared>,
+    /// Only dropping the one that was made first ends the context.
+    is_owner: bool,
+}
+
+impl Deref for Context {
+    type Target = Shared;
+
+    #[inline]
+    fn deref(&self) -> &Shared {
+        &self.shared
+    }
+}
+
+/// The inside of a [`Context`].
+pub struct Shared {
     pub(crate) engine: Arc<Engine>,
     /// Spares a new op the search of all signatures and the library's lock.
     kernel_names: FxHashSet<&'static str>,
@@ -59,7 +76,7 @@ impl Context {
         }
         let config = &options.config;
         let runtime = RuntimeOptions::from_environment(config.intra_op_parallelism_threads);
-        Ok(Self {
+        let shared = Arc::new(Shared {
             kernel_names: registry.kernel_names().collect(),
             engine: Arc::new(Engine::new(
                 Runtime::new(registry, runtime).with_config(config),
@@ -75,7 +92,17 @@ impl Context {
             tapes: Arc::default(),
             derived: FlowCache::default(),
             function_uses: Mutex::default(),
-        })
+        });
+        let is_owner = true;
+        Ok(Self { shared, is_owner })
+    }
+
+    /// The same context, for work on another thread.
+    pub(crate) fn share(&self) -> Self {
+        Self {
+            shared: self.shared.clone(),
+            is_owner: false,
+        }
     }
 
     /// Starts to describe a call of the op or function `name`.
@@ -190,10 +217,17 @@ impl Context {
 impl Drop for Context {
     /// Queued ops still run, so that their effects are not lost, but none may loop or wait.
     fn drop(&mut self) {
+        if !self.is_owner {
+            return;
+        }
         let reason = error!(Cancelled, "the context has been deleted");
         self.engine.runtime.cancellation().cancel(reason);
         // Each error has reached the handles of its op, and nobody else is left to tell.
         _ = self.executor.wait();
+        if self.custom.has_any() {
+            // Any executor may have ops that will call on a custom device.
+            (self.per_thread.queues().iter()).for_each(|queue| _ = queue.wait());
+        }
         self.custom.clear();
         if let Some(cluster) = self.cluster() {
             cluster.leave();

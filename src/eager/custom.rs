@@ -5,7 +5,7 @@ use std::cell::Cell;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock, Weak};
 
-use millrace_exec::{Device, DeviceSpec};
+use millrace_exec::{Device, DeviceSpec, checked_types};
 use millrace_tensor::{DType, Result, Shape, Tensor, bail, ensure, error};
 use parking_lot::RwLock;
 
@@ -35,6 +35,16 @@ pub trait CustomDevice: Send + Sync {
 
     /// Whether an op with an input on this device runs here, unless the usual rules are to decide.
     fn claims(&self, op: &Op) -> Result<Option<bool>>;
+
+    /// Whether an op that asks for this device runs here, wherever its inputs are.
+    fn insists(&self, _op: &Op) -> bool {
+        false
+    }
+
+    /// How many levels of parallel devices it consists of.
+    fn depth(&self) -> usize {
+        0
+    }
 }
 
 /// What a handle on a custom device holds.
@@ -145,7 +155,7 @@ impl CustomDevices {
         entries.iter().find(|entry| entry.0.spec() == spec).cloned()
     }
 
-    fn named(&self, name: &str) -> Option<Entry> {
+    pub(crate) fn named(&self, name: &str) -> Option<Entry> {
         self.find(&DeviceSpec::parse(name).ok()?)
     }
 }
@@ -155,16 +165,26 @@ pub(crate) fn is_at_work() -> bool {
     DEPTH.get() > 0
 }
 
+/// How many custom devices are at work on this thread.
+pub(crate) fn depth() -> usize {
+    DEPTH.get()
+}
+
 /// Calls into a device, which may call back. One that keeps calling itself would use up the stack.
 fn nested<T>(call: impl FnOnce() -> Result<T>) -> Result<T> {
+    at_depth(depth() + 1, call)
+}
+
+/// Does work for a device, which another thread may have begun.
+pub(crate) fn at_depth<T>(depth: usize, call: impl FnOnce() -> Result<T>) -> Result<T> {
     struct Restore(usize);
     impl Drop for Restore {
         fn drop(&mut self) {
             DEPTH.set(self.0);
         }
     }
-    let outer = Restore(DEPTH.replace(DEPTH.get() + 1));
-    if outer.0 >= DEEPEST_NESTING {
+    let _outer = Restore(DEPTH.replace(depth));
+    if depth > DEEPEST_NESTING {
         bail!(
             ResourceExhausted,
             "custom devices call one another more than {DEEPEST_NESTING} deep"
@@ -247,15 +267,29 @@ impl Context {
             }
             return Ok(None);
         };
+        // The library's own callers set no limit, but a device may allocate all the room it is given.
+        let room = match room {
+            usize::MAX => self.output_types(op)?.len(),
+            limited => limited,
+        };
         let outputs = nested(|| custom.execute(self, op, room))?;
         op.end_execution(device);
         Ok(Some(outputs))
+    }
+
+    /// The types of an op's outputs, whether or not it has a kernel.
+    pub(crate) fn output_types(&self, op: &Op) -> Result<Vec<DType>> {
+        let signature = self.signature(op.name())?;
+        checked_types(&signature, &op.final_attrs(&signature)?, op.input_types())
     }
 
     /// The inputs' device has the first word, then the first resource, then the caller. An op that
     /// asks for no device follows its inputs.
     fn place_custom(&self, op: &Op) -> Result<Option<Entry>> {
         let requested = (op.requested.as_ref()).and_then(|asked| self.custom.find(&asked.spec));
+        if requested.as_ref().is_some_and(|entry| entry.1.insists(op)) {
+            return Ok(requested);
+        }
         let mut held = (op.inputs.iter()).filter_map(|input| Some((input.device(), input.held()?)));
         let Some((device, first)) = held.next() else {
             return Ok(requested);

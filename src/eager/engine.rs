@@ -9,6 +9,8 @@ use millrace_exec::{
 };
 use millrace_graph::{Attrs, OpSignature};
 use millrace_tensor::{DType, Result, Tensor, error};
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use crate::cache::{LONGEST_KEY, LocalCache, SharedCache};
@@ -57,7 +59,10 @@ pub(crate) struct Call<'a> {
 }
 
 pub(crate) struct Engine {
+    /// That of the first logical CPU.
     pub(crate) runtime: Runtime,
+    /// Those of the others, by their numbers.
+    other_runtimes: Mutex<FxHashMap<u32, Arc<Runtime>>>,
     pub(crate) tracer: Tracer,
     always_plan: AtomicBool,
     /// The revision of the registry that the cached kernels were chosen from.
@@ -73,6 +78,7 @@ impl Engine {
         Self {
             revision: runtime.registry().revision().into(),
             runtime,
+            other_runtimes: Mutex::default(),
             tracer: Tracer::default(),
             always_plan: AtomicBool::new(false),
             cache: SharedCache::default(),
@@ -92,6 +98,16 @@ impl Engine {
         library.signature(name, ops)
     }
 
+    /// The runtime of a logical CPU, unless that is the first.
+    #[inline]
+    fn other_runtime(&self, cpu: u32) -> Option<Arc<Runtime>> {
+        (cpu != 0).then(|| {
+            let mut known = self.other_runtimes.lock();
+            let make = || Arc::new(self.runtime.on_cpu(cpu));
+            known.entry(cpu).or_insert_with(make).clone()
+        })
+    }
+
     pub(crate) fn set_always_plan(&self, always_plan: bool) {
         if self.always_plan.swap(always_plan, Ordering::Relaxed) != always_plan {
             self.keep_kernels(|_| false);
@@ -104,11 +120,12 @@ impl Engine {
         self.lanes.clear_idle();
     }
 
-    /// Lends `work` the op's kernel, which is prepared first if no cache has it.
+    /// Lends `work` the op's kernel for a device, which is prepared first if no cache has it.
     #[inline]
     pub(crate) fn with_kernel<R>(
         &self,
         op: &Op,
+        device: &Device,
         work: impl FnOnce(&Arc<Kernel>, &mut Scratch) -> Result<R>,
     ) -> Result<R> {
         let revision = self.runtime.registry().revision();
@@ -122,11 +139,11 @@ impl Engine {
                  cache,
                  scratch,
              }| {
-                op.write_key(key);
+                op.write_key(device.id(), key);
                 let outcome = cache.with(
                     &self.cache,
                     key,
-                    || self.prepare(op),
+                    || self.prepare(op, device.id()),
                     |kernel| work(kernel, scratch),
                 );
                 if key.len() > LONGEST_KEY {
@@ -137,12 +154,14 @@ impl Engine {
         )
     }
 
-    fn prepare(&self, op: &Op) -> Result<Arc<Kernel>> {
+    fn prepare(&self, op: &Op, cpu: u32) -> Result<Arc<Kernel>> {
         let signature = self.signature(op.name())?;
         let attrs = op.final_attrs(&signature)?;
         let always_plan = self.always_plan.load(Ordering::Relaxed);
         let types = op.input_types();
-        let prepared = PreparedOp::new(&self.runtime, &signature, &attrs, types, always_plan)?;
+        let other = self.other_runtime(cpu);
+        let runtime = other.as_deref().unwrap_or(&self.runtime);
+        let prepared = PreparedOp::new(runtime, &signature, &attrs, types, always_plan)?;
         Ok(Arc::new(Kernel { prepared, attrs }))
     }
 
@@ -167,7 +186,8 @@ impl Engine {
         }
         collect_spares(&mut scratch.workspace);
         scratch.results.clear();
-        if !call.kernel.is_plain() || inputs.is_empty() || self.tracer.is_on() {
+        let is_usual = call.kernel.is_plain() && call.device.id() == 0;
+        if !is_usual || inputs.is_empty() || self.tracer.is_on() {
             self.run_with_care(call, &inputs, scratch)?;
         } else {
             let (workspace, results) = (&mut scratch.workspace, &mut scratch.results);
@@ -183,7 +203,8 @@ impl Engine {
         Ok(())
     }
 
-    /// Runs what may wait, be cancelled, be traced, or return a constant, and plugins' kernels.
+    /// Runs what may wait, be cancelled, be traced, or return a constant, plugins' kernels, and
+    /// the ops of other logical CPUs.
     fn run_with_care(
         &self,
         call: &Call<'_>,
@@ -199,11 +220,14 @@ impl Engine {
         }
         self.tracer.begin(&mut control);
         let (workspace, results) = (&mut scratch.workspace, &mut scratch.results);
-        kernel.run(&self.runtime, &control, workspace, inputs, results)?;
+        let other = self.other_runtime(call.device.id());
+        let runtime = other.as_deref().unwrap_or(&self.runtime);
+        kernel.run(runtime, &control, workspace, inputs, results)?;
         self.tracer.end(&self.runtime, call, &control)?;
 
         // Callers write to results, which must not change a constant that later runs will give.
-        for result in results {
+        let is_computed = kernel.is_plain() && !inputs.is_empty();
+        for result in results.iter_mut().filter(|_| !is_computed) {
             if result.dtype().size().is_some()
                 && inputs
                     .iter()

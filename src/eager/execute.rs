@@ -52,7 +52,7 @@ impl Context {
             },
         };
         let executor = self.async_executor();
-        let queued = self.engine.with_kernel(op, |kernel, scratch| {
+        let queued = self.engine.with_kernel(op, device, |kernel, scratch| {
             let count = kernel.output_types().len();
             ensure!(
                 count <= room,

@@ -16,6 +16,7 @@ mod functions;
 mod handle;
 pub mod monitoring;
 mod op;
+mod parallel;
 mod per_thread;
 mod placement;
 mod remote;

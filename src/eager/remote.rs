@@ -130,7 +130,7 @@ impl Errand {
             return Ok(outputs);
         }
         let mut outputs = Vec::new();
-        self.engine.with_kernel(&self.op, |kernel, scratch| {
+        self.engine.with_kernel(&self.op, device, |kernel, scratch| {
             let call = Call {
                 kernel,
                 inputs,

@@ -41,22 +41,26 @@ impl RuntimeOptions {
     }
 }
 
-/// Kernels, threads, resources and functions.
+/// Kernels, threads, resources and functions. Clones share them.
+#[derive(Clone)]
 pub struct Runtime {
     registry: Arc<Registry>,
     config: ConfigProto,
     optimize: bool,
     fuse: bool,
     plugin_switches: Option<Switches>,
-    pool: ThreadPool,
+    pool: Arc<ThreadPool>,
     resources: Resources,
-    cancellation: Cancellation,
-    library: RwLock<FunctionLibrary>,
+    services: Resources,
+    cancellation: Arc<Cancellation>,
+    library: Arc<RwLock<FunctionLibrary>>,
     /// The functions that kernels have made. Their names hold a hash of their contents.
-    derived: RwLock<FxHashMap<Arc<str>, Arc<Function>>>,
-    /// The functions that kernels have called, as opposed to those that were inlined.
-    called: RwLock<FxHashMap<FunctionRef, Arc<Callable>>>,
+    derived: Arc<RwLock<FxHashMap<Arc<str>, Arc<Function>>>>,
+    /// For each logical CPU, the functions that kernels have called, and that were not inlined.
+    called: Arc<RwLock<FxHashMap<u32, Callables>>>,
 }
+
+type Callables = FxHashMap<FunctionRef, Arc<Callable>>;
 
 impl Runtime {
     /// A runtime without resources or functions.
@@ -67,12 +71,13 @@ impl Runtime {
             optimize: options.optimize,
             fuse: true,
             plugin_switches: None,
-            pool: ThreadPool::new(options.threads),
+            pool: ThreadPool::new(options.threads).into(),
             resources: Resources::default(),
-            cancellation: Cancellation::default(),
-            library: RwLock::default(),
-            derived: RwLock::default(),
-            called: RwLock::default(),
+            services: Resources::default(),
+            cancellation: Arc::default(),
+            library: Arc::default(),
+            derived: Arc::default(),
+            called: Arc::default(),
         }
     }
 
@@ -95,6 +100,17 @@ impl Runtime {
     #[must_use]
     pub fn with_resources(self, resources: Resources) -> Self {
         Self { resources, ..self }
+    }
+
+    /// The same, for the ops of the logical CPU with this number. Its plans are for it alone.
+    #[must_use]
+    pub fn on_cpu(&self, cpu: u32) -> Self {
+        self.clone().with_resources(self.resources.on_cpu(cpu))
+    }
+
+    /// What the logical CPUs have in common and no graph can name, such as their collectives.
+    pub fn services(&self) -> &Resources {
+        &self.services
     }
 
     pub(crate) fn config(&self) -> &ConfigProto {
@@ -164,7 +180,8 @@ impl Runtime {
     }
 
     pub(crate) fn function(&self, function: &FunctionRef) -> Result<Arc<Callable>> {
-        if let Some(callable) = self.called.read().get(function)
+        let cpu = self.resources.cpu();
+        if let Some(callable) = (self.called.read().get(&cpu)).and_then(|all| all.get(function))
             && callable.is_current(self)
         {
             return Ok(callable.clone());
@@ -177,6 +194,7 @@ impl Runtime {
         }
         let callable = Arc::new(Callable::from_function(self, &all, function)?);
         let mut called = self.called.write();
+        let called = called.entry(cpu).or_default();
         let known = called.entry(function.clone()).or_insert(callable.clone());
         if !known.is_current(self) {
             *known = callable;

@@ -210,7 +210,7 @@ impl Op {
 
     /// Writes all that the op's prepared kernel depends on.
     #[inline]
-    pub(crate) fn write_key(&self, key: &mut Vec<u8>) {
+    pub(crate) fn write_key(&self, cpu: u32, key: &mut Vec<u8>) {
         const LIST: u8 = 0;
         key.clear();
         key.extend_from_slice(self.record.bytes());
@@ -226,6 +226,10 @@ impl Op {
                     key.push(LIST);
                 }
             }
+        }
+        if cpu != 0 {
+            key.push(record::END);
+            key.extend(cpu.to_ne_bytes());
         }
     }
 

@@ -9,6 +9,7 @@ use millrace_tape::{Argument, Builder, Emitter, FlowCache, Gradient, Term, Value
 use millrace_tensor::{DType, PartialShape, Result, Tensor, error};
 
 use super::saved::{Saved, variable};
+use crate::parallel::components;
 use crate::{Context, Op, SharedHandle, TensorHandle};
 
 /// Executes each op that it is given, so that active tapes record it. It holds every value until
@@ -44,6 +45,22 @@ impl<'a> EagerEmitter<'a> {
         let mut values = self.values.borrow_mut();
         values.push(saved);
         Value(values.len() - 1)
+    }
+
+    /// The type and shape of a variable's value, as far as its components agree.
+    fn content(&self, handle: &SharedHandle) -> Result<Content> {
+        if let Some(parts) = components(handle)? {
+            let mut common = self.content(&parts[0])?;
+            for part in &parts[1..] {
+                common.shape = common.shape.generalize(&self.content(part)?.shape);
+            }
+            return Ok(common);
+        }
+        let variable = variable(handle)?;
+        // Its assignment may still be queued.
+        self.context.executor().wait()?;
+        let held = variable.read()?;
+        Ok(Content::new(held.dtype(), held.shape().into()))
     }
 
     /// Computes one formula.
@@ -118,14 +135,7 @@ impl Emitter for EagerEmitter<'_> {
     }
 
     fn contents(&self, value: Value) -> Vec<Content> {
-        let content = self.handle(value).and_then(|handle| {
-            let variable = variable(&handle)?;
-            // Its assignment may still be queued.
-            self.context.executor().wait()?;
-            let held = variable.read()?;
-            Ok(Content::new(held.dtype(), held.shape().into()))
-        });
-        Vec::from_iter(content)
+        Vec::from_iter(self.handle(value).and_then(|handle| self.content(&handle)))
     }
 
     fn pass_name(&self) -> String {

@@ -3,6 +3,7 @@
 mod emitter;
 mod recording;
 mod saved;
+mod spread;
 mod step;
 
 use std::sync::Arc;
@@ -15,11 +16,12 @@ use parking_lot::Mutex;
 pub(crate) use recording::Tapes;
 use recording::this_thread;
 use rustc_hash::{FxHashMap, FxHashSet};
-use saved::{key, output_key, variable};
+use saved::{key, output_key, variable_key};
 use smallvec::SmallVec;
 pub use step::{CustomCall, CustomGradient};
 use step::{Method, Step, check_fits};
 
+use crate::parallel::common_shape;
 use crate::{Context, SharedHandle};
 
 /// The thread of a tape that is paused.
@@ -100,8 +102,8 @@ impl Tape {
 
     /// Makes a tensor or variable a possible source. A type without gradients is never watched.
     pub fn watch(&self, handle: &SharedHandle) -> Result<()> {
-        if handle.dtype() == DType::Resource && handle.remote_value()?.is_none() {
-            variable(handle).within(|| "only tensors and variables can be watched")?;
+        if handle.dtype() == DType::Resource {
+            variable_key(handle).within(|| "only tensors and variables can be watched")?;
         }
         let step = Arc::new(Step::new(Method::Source, &[], std::slice::from_ref(handle)));
         let key = key(handle);
@@ -197,7 +199,11 @@ impl Tape {
             }
         };
         let _unrecorded = Muted::new(&self.state);
-        reversal.run(&step::Pass::new(context), seed)
+        let mut gradients = reversal.run(&step::Pass::new(context), seed)?;
+        if context.custom.has_any() {
+            spread::settle(context, sources, &mut gradients)?;
+        }
+        Ok(gradients)
     }
 
     fn finish(&self) {
@@ -227,7 +233,7 @@ fn check_target(
     match given {
         Some(given) => check_fits(context, given, target),
         // If the op that was to make it has failed, this tells why.
-        None => target.shape().map(drop),
+        None => common_shape(target).map(drop),
     }
 }
 

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
+use millrace_exec::Device;
 use millrace_tape::{forward_form, is_trainable, rule_for};
 use millrace_tensor::{DType, Result};
 use parking_lot::RwLock;
@@ -11,6 +12,7 @@ use smallvec::SmallVec;
 use super::step::Method;
 use super::{EagerEmitter, NO_THREAD, State};
 use crate::engine::Kernel;
+use crate::parallel::{PACK, UNPACK};
 use crate::{Context, Op, SharedHandle};
 
 type States = SmallVec<[Arc<State>; 2]>;
@@ -71,6 +73,9 @@ impl Context {
         if tapes.is_empty() {
             return self.run(op, room, emit);
         }
+        if self.custom.has_any() && matches!(op.name(), PACK | UNPACK) {
+            return self.execute_packing(&tapes, op, room, emit);
+        }
         let kernel = self.kernel(op)?;
         let mut methods = self.methods(tapes, &kernel);
         let count = kernel.output_types().len();
@@ -111,6 +116,27 @@ impl Context {
         Ok(())
     }
 
+    /// Runs and records an op that puts values on a parallel device or takes them off.
+    fn execute_packing(
+        &self,
+        tapes: &States,
+        op: &mut Op,
+        room: usize,
+        emit: &mut dyn FnMut(SharedHandle),
+    ) -> Result<()> {
+        let (inputs, mut outputs) = (op.inputs.clone(), Vec::new());
+        self.run(op, room, |made| outputs.push(made))?;
+        for tape in tapes {
+            let method = match op.name() {
+                PACK => Method::Pack,
+                _ => Method::Unpack(inputs[0].device()),
+            };
+            tape.record(method, &inputs, &outputs);
+        }
+        outputs.into_iter().for_each(emit);
+        Ok(())
+    }
+
     /// Records a copy between devices as an `Identity`.
     pub(crate) fn record_copy(&self, source: &SharedHandle, copy: &SharedHandle) -> Result<()> {
         let mut op = Op::new("Identity");
@@ -123,7 +149,7 @@ impl Context {
     }
 
     fn kernel(&self, op: &Op) -> Result<Arc<Kernel>> {
-        self.engine.with_kernel(op, |kernel, _| Ok(kernel.clone()))
+        (self.engine).with_kernel(op, Device::host(), |kernel, _| Ok(kernel.clone()))
     }
 
     /// How gradients pass through an op on each of `tapes`, as far as any do.

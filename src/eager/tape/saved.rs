@@ -1,5 +1,6 @@
 //! What a tape keeps of a tensor, and how it tells tensors apart.
 
+use std::hash::{DefaultHasher, Hasher};
 use std::sync::Arc;
 
 use millrace_exec::{Handle, Variable};
@@ -8,19 +9,34 @@ use millrace_tensor::{DType, Result, Shape, bail};
 
 use crate::SharedHandle;
 use crate::handle::Outline;
+use crate::parallel::components;
 
 /// The variable that a handle stands for.
 pub(super) fn variable(handle: &SharedHandle) -> Result<&Variable> {
     Handle::resolve(handle.tensor()?)
 }
 
+/// What tells a variable from all others. It fails for a resource that is known to be no variable.
+pub(super) fn variable_key(handle: &SharedHandle) -> Result<usize> {
+    if let Some(parts) = components(handle)? {
+        let mut hasher = DefaultHasher::new();
+        for part in parts {
+            hasher.write_usize(variable_key(part)?);
+        }
+        // No address is odd.
+        return Ok(hasher.finish() as usize | 1);
+    }
+    Ok(match (handle.held(), handle.remote_value()?) {
+        (Some(held), _) => std::ptr::from_ref(held).addr(),
+        (_, Some(remote)) => Arc::as_ptr(remote).addr(),
+        _ => std::ptr::from_ref(variable(handle)?).addr(),
+    })
+}
+
 /// A tensor's key, if its type can have a gradient. All handles of one variable have the same.
 pub(super) fn key(handle: &SharedHandle) -> Option<TensorKey> {
     let address = match handle.dtype() {
-        DType::Resource => match handle.remote_value().ok()? {
-            Some(remote) => Arc::as_ptr(remote).addr(),
-            None => std::ptr::from_ref(variable(handle).ok()?).addr(),
-        },
+        DType::Resource => variable_key(handle).ok()?,
         dtype if is_trainable(dtype) => Arc::as_ptr(handle.outline()).addr(),
         _ => return None,
     };
@@ -41,9 +57,11 @@ pub(super) enum Saved {
 }
 
 impl Saved {
-    /// Lists and variables are always kept, since their zeros do not follow from a shape.
+    /// Lists and variables are always kept, since their zeros do not follow from a shape, and so
+    /// is a custom device's value that has no single shape.
     pub(super) fn new(handle: &SharedHandle, is_read: bool) -> Self {
-        match is_read || matches!(handle.dtype(), DType::Resource | DType::Variant) {
+        let is_ragged = || handle.held().is_some() && handle.shape().is_err();
+        match is_read || is_ragged() || matches!(handle.dtype(), DType::Resource | DType::Variant) {
             true => Self::Whole(handle.clone()),
             false => Self::Withheld(handle.outline().clone()),
         }

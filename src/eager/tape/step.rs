@@ -3,17 +3,20 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use millrace_exec::Device;
 use millrace_graph::Attrs;
 use millrace_tape::{Differentiate, Emitter, Forward, Gradient, Rule, Values};
-use millrace_tensor::{DType, Error, PartialShape, Result, ResultExt, ensure};
+use millrace_tensor::{DType, Error, Result, ResultExt, ensure};
 use smallvec::SmallVec;
 
 use super::EagerEmitter;
 use super::saved::Saved;
+use super::spread::{self, Spread};
 use crate::engine::Kernel;
+use crate::parallel::common_shape;
 use crate::{Context, SharedHandle};
 
-type Gradients = Vec<Option<Gradient<SharedHandle>>>;
+pub(super) type Gradients = Vec<Option<Gradient<SharedHandle>>>;
 
 /// What a [`CustomGradient`] is given.
 pub struct CustomCall<'a> {
@@ -39,6 +42,10 @@ pub(super) enum Method {
     Source,
     Rule(&'static Rule, Arc<Kernel>),
     Custom(Arc<CustomGradient>, Option<Arc<Kernel>>),
+    /// The inputs become the components of a value on a parallel device.
+    Pack,
+    /// The outputs are the components of a value on this parallel device.
+    Unpack(&'static Device),
     /// The op has no gradient, which matters only if one comes to it.
     Missing(Error),
 }
@@ -47,6 +54,8 @@ pub(super) struct Step {
     pub(super) method: Method,
     pub(super) inputs: SmallVec<[Saved; 2]>,
     pub(super) outputs: SmallVec<[Saved; 1]>,
+    /// Only if it ran on a parallel device, with inputs from elsewhere.
+    spread: Option<Box<Spread>>,
 }
 
 impl Step {
@@ -55,10 +64,13 @@ impl Step {
         let reads = |by_rule: &dyn Fn(&Rule, &Attrs) -> bool| match &method {
             Method::Rule(rule, kernel) => by_rule(rule, &kernel.attrs),
             Method::Custom(..) => true,
-            Method::Source | Method::Missing(_) => false,
+            Method::Source | Method::Pack | Method::Unpack(_) | Method::Missing(_) => false,
         };
         let count = inputs.len();
+        // A region's gradient is wholly its author's business.
+        let is_region = matches!(method, Method::Custom(_, None));
         Self {
+            spread: Spread::of(inputs, outputs).filter(|_| !is_region),
             inputs: (inputs.iter().enumerate())
                 .map(|(i, input)| {
                     Saved::new(
@@ -140,7 +152,7 @@ pub(super) fn check_fits(
     gradient: &SharedHandle,
     of: &SharedHandle,
 ) -> Result<()> {
-    let (mut dtype, mut shape) = (of.dtype(), PartialShape::from(of.shape()?));
+    let (mut dtype, mut shape) = (of.dtype(), common_shape(of)?);
     if dtype == DType::Resource {
         let emitter = EagerEmitter::new(context);
         let Some(content) = emitter.contents(emitter.value(of.clone())).pop() else {
@@ -148,9 +160,9 @@ pub(super) fn check_fits(
         };
         (dtype, shape) = (content.dtype.unwrap_or(dtype), content.shape);
     }
-    let (given_type, given_shape) = (gradient.dtype(), gradient.shape()?);
+    let (given_type, given_shape) = (gradient.dtype(), common_shape(gradient)?);
     ensure!(
-        given_type == dtype && shape.accepts(given_shape),
+        given_type == dtype && shape.merge(&given_shape).is_ok(),
         "the gradient is a {given_type} tensor of shape {given_shape}, \
          and should be a {dtype} tensor of shape {shape}"
     );
@@ -175,8 +187,10 @@ impl Differentiate<Arc<Step>> for Pass<'_> {
     type Tensor = SharedHandle;
 
     fn backward(&self, step: Arc<Step>, given: Gradients, wanted: &[bool]) -> Result<Gradients> {
-        match &step.method {
+        let gradients = match &step.method {
             Method::Source => Ok(Vec::new()),
+            Method::Pack => return Spread::unpack(step.spread.as_deref(), self.context, given),
+            Method::Unpack(device) => spread::pack(self.context, device, &step.outputs, given),
             Method::Rule(rule, kernel) => step.by_rule(self, rule, kernel, given, wanted),
             Method::Custom(custom, kernel) => {
                 let name = kernel.as_ref().map_or("a region", |kernel| kernel.name());
@@ -184,6 +198,10 @@ impl Differentiate<Arc<Step>> for Pass<'_> {
                     .within(|| format!("the custom gradient of {name}"))
             }
             Method::Missing(error) => Err(error.clone()),
+        }?;
+        match &step.spread {
+            Some(spread) => spread.gather(self.context, gradients, wanted),
+            None => Ok(gradients),
         }
     }
 

@@ -66,20 +66,36 @@ impl Handle {
     }
 }
 
-type Key = (TypeId, String, String);
+type Key = ((TypeId, u32), String, String);
 
 /// The resources of one session or eager context, by kind, container and name. Clones share them.
+/// Each logical CPU has names of its own.
 #[derive(Clone, Default)]
 pub struct Resources {
     named: Arc<Mutex<FxHashMap<Key, Handle>>>,
     /// Counts writes to frozen variables, so that one load tells a plan that it is still right.
     thaws: Arc<AtomicU64>,
+    cpu: u32,
 }
 
 impl Resources {
     /// The container of what TensorFlow keeps inside a kernel, such as a place in a random
     /// sequence. No graph can mean it, since containers' names have no spaces.
     pub const KERNEL_STATE: &str = "kernel state";
+
+    /// The same resources, under the names of the logical CPU with this number.
+    #[must_use]
+    pub fn on_cpu(&self, cpu: u32) -> Self {
+        Self {
+            cpu,
+            ..self.clone()
+        }
+    }
+
+    /// The number of the logical CPU whose names these are.
+    pub fn cpu(&self) -> u32 {
+        self.cpu
+    }
 
     /// The handle of a resource, which is created if this is its first mention.
     pub fn handle<T: Any + Send + Sync>(
@@ -90,14 +106,14 @@ impl Resources {
     ) -> Handle {
         self.named
             .lock()
-            .entry(key::<T>(container, name))
+            .entry(key::<T>(self.cpu, container, name))
             .or_insert_with(|| Handle::anonymous(name, create()))
             .clone()
     }
 
     /// The handle of a resource that has been created.
     pub fn find<T: Any>(&self, container: &str, name: &str) -> Option<Handle> {
-        self.named.lock().get(&key::<T>(container, name)).cloned()
+        self.named.lock().get(&key::<T>(self.cpu, container, name)).cloned()
     }
 
     /// The container of a resource that has a name here.
@@ -129,11 +145,11 @@ impl Resources {
     }
 }
 
-fn key<T: Any>(container: &str, name: &str) -> Key {
+fn key<T: Any>(cpu: u32, container: &str, name: &str) -> Key {
     let container = if container.is_empty() {
         "localhost"
     } else {
         container
     };
-    (TypeId::of::<T>(), container.to_owned(), name.to_owned())
+    ((TypeId::of::<T>(), cpu), container.to_owned(), name.to_owned())
 }
