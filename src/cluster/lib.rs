@@ -7,6 +7,7 @@
 #![forbid(unsafe_code)]
 
 mod layout;
+mod master;
 pub mod rpc;
 mod server;
 mod settings;
@@ -22,6 +23,7 @@ pub mod messages {
 }
 
 pub use layout::{Cluster, task_name, task_of};
+pub use master::connect;
 pub use server::Server;
 pub use settings::Settings;
 pub use task::{Task, WorkerSession, unique_id};
@@ -29,6 +31,7 @@ pub use task::{Task, WorkerSession, unique_id};
 /// Every method that a server answers.
 fn routes() -> rpc::Routes {
     let mut routes = rpc::Routes::default();
+    master::serve(&mut routes);
     worker::serve(&mut routes);
     routes
 }

@@ -4,7 +4,7 @@ use bytes::{Buf, Bytes};
 use millrace_proto::{
     TensorProto, shape_to_proto, tensor_from_proto, tensor_header, tensor_to_proto, try_copy,
 };
-use millrace_tensor::{Result, Tensor};
+use millrace_tensor::{DType, Result, Tensor, bail};
 
 use crate::rpc::{Payload, Wire};
 
@@ -31,8 +31,12 @@ pub fn content(tensor: &Tensor) -> Result<Bytes> {
 
 /// A message that shares the tensor's numbers.
 pub fn to_proto(tensor: &Tensor) -> Result<TensorProto> {
-    if tensor.dtype().size().is_none() {
-        return tensor_to_proto(tensor);
+    match tensor.dtype() {
+        DType::String => return tensor_to_proto(tensor),
+        dtype @ (DType::Resource | DType::Variant) => {
+            bail!(Unimplemented, "a {dtype} tensor cannot leave its process")
+        }
+        _ => {}
     }
     Ok(TensorProto {
         dtype: tensor.dtype().number(),

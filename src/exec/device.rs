@@ -67,6 +67,16 @@ impl DeviceSpec {
         Some(())
     }
 
+    /// The same name, without the parts that choose among a task's devices.
+    #[must_use]
+    pub fn task(&self) -> Self {
+        Self {
+            kind: None,
+            id: None,
+            ..self.clone()
+        }
+    }
+
     /// Whether `device` has every part that this name gives.
     pub fn matches(&self, device: &Device) -> bool {
         fn fits<T: PartialEq>(wanted: &Option<T>, actual: &Option<T>) -> bool {
@@ -78,6 +88,25 @@ impl DeviceSpec {
             && fits(&self.task, &full.task)
             && fits(&self.kind, &full.kind)
             && fits(&self.id, &full.id)
+    }
+
+    /// The name with the parts of both, unless they disagree on one.
+    pub fn merged(&self, other: &Self) -> Option<Self> {
+        fn both<T: Clone + PartialEq>(a: &Option<T>, b: &Option<T>) -> Option<Option<T>> {
+            (a.is_none() || b.is_none() || a == b).then(|| a.clone().or_else(|| b.clone()))
+        }
+        Some(Self {
+            job: both(&self.job, &other.job)?,
+            replica: both(&self.replica, &other.replica)?,
+            task: both(&self.task, &other.task)?,
+            kind: both(&self.kind, &other.kind)?,
+            id: both(&self.id, &other.id)?,
+        })
+    }
+
+    /// Whether it names CPUs, or no kind of device at all.
+    pub fn may_be_cpu(&self) -> bool {
+        self.kind.as_ref().is_none_or(|kind| kind == "CPU")
     }
 }
 

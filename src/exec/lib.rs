@@ -9,6 +9,7 @@
 mod callable;
 mod device;
 mod evaluator;
+mod hash;
 mod kernel;
 mod kernel_list;
 mod lanes;
@@ -27,6 +28,7 @@ mod trace;
 
 pub use callable::Callable;
 pub use device::{Device, DeviceSpec, LOCAL_TASK};
+pub use hash::murmur;
 pub use kernel::{
     Context, Inputs, Iteration, Kernel, Operation, Outputs, Scratch, Setup, Workspace, kernel,
 };

@@ -234,7 +234,7 @@ fn method(
     let (body_attrs, flow) = (node.definition()).map_or((&[][..], None), |op| (op.bodies, op.flow));
     let mut program = Program::default();
     // The other kinds of flow only route values between the steps of a graph.
-    program.is_dataflow = matches!(flow, Some(Flow::Irregular | Flow::Switch));
+    program.is_dataflow = matches!(flow, Some(Flow::Irregular | Flow::Send | Flow::Switch));
     for &dtype in input_types {
         node.inputs.push(program.add_argument(&unknown(dtype)));
     }

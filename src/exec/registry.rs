@@ -18,6 +18,8 @@ pub type Prepare = fn(&mut Setup<'_>) -> Result<Box<dyn Kernel>>;
 pub enum Flow {
     /// Its outputs may be [pending](crate::Outputs::pending) or [dead](crate::Outputs::only).
     Irregular,
+    /// It runs even if it is dead, and then has no input.
+    Send,
     /// Its second input chooses which of two outputs is live.
     Switch,
     /// It runs once its control inputs have, even if they are dead.

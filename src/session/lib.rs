@@ -4,13 +4,15 @@
 
 mod options;
 mod partial;
+mod remote;
 mod reset;
 mod save;
 mod saved_model;
 mod seen;
 mod session;
 
-pub use options::SessionOptions;
+pub use options::{SessionOptions, timeout};
+pub use remote::{Connect, Master, Names};
 pub use reset::reset;
 pub use save::{SaveOptions, Signature};
 pub use saved_model::{LoadedModel, load_saved_model};

@@ -6,11 +6,15 @@ use millrace_exec::RuntimeOptions;
 use millrace_proto::ConfigProto;
 use millrace_tensor::{Result, bail};
 
+use crate::{Connect, Master};
+
 /// The settings of a new session.
 #[derive(Clone, Debug, Default)]
 pub struct SessionOptions {
-    /// Where it runs. Only the empty target, which means this process, is supported.
+    /// Where it runs. The empty target means this process.
     pub target: String,
+    /// What reaches any other target.
+    pub connect: Option<Connect>,
     /// TensorFlow's settings.
     pub config: ConfigProto,
     /// Whether to fold, freeze and fuse; by default, unless `MILLRACE_OPTIMIZE` is `0`.
@@ -18,30 +22,31 @@ pub struct SessionOptions {
 }
 
 impl SessionOptions {
-    pub(crate) fn check_target(&self) -> Result<()> {
-        if !self.target.is_empty() {
+    /// The master at the target, unless that is this process.
+    pub(crate) fn master(&self) -> Result<Option<Box<dyn Master>>> {
+        let master = self.connect.map_or(Ok(None), |connect| connect(self))?;
+        if master.is_none() && !self.target.is_empty() {
             let target = &self.target;
             bail!(
                 NotFound,
                 "No session factory registered for the target \"{target}\""
             );
         }
-        Ok(())
+        Ok(master)
     }
 
     /// Steps run one after another on the caller's thread, which satisfies any inter-op count,
     /// so only the intra-op count makes threads.
-    pub(crate) fn runtime(&self) -> Result<RuntimeOptions> {
-        self.check_target()?;
+    pub(crate) fn runtime(&self) -> RuntimeOptions {
         let mut options =
             RuntimeOptions::from_environment(self.config.intra_op_parallelism_threads);
         options.optimize = self.optimize.unwrap_or(options.optimize);
-        Ok(options)
+        options
     }
 }
 
 /// A timeout as TensorFlow's options give it: in milliseconds, with zero or less for none.
-pub(crate) fn timeout(milliseconds: i64) -> Option<Duration> {
+pub fn timeout(milliseconds: i64) -> Option<Duration> {
     u64::try_from(milliseconds)
         .ok()
         .filter(|&ms| ms > 0)

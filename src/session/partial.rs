@@ -64,6 +64,9 @@ impl Session {
             !(fetches.is_empty() && targets.is_empty()),
             "Must specify at least one target to fetch or execute."
         );
+        if let Some(remote) = &self.remote {
+            return (remote.master).start_partial_run(remote.names(self, feeds, fetches, targets)?);
+        }
         let graph = self.with_graph(Graph::fork);
         let (feeds, fetches) = (
             FxHashSet::from_iter(feeds.iter().copied()),
@@ -115,6 +118,9 @@ impl Session {
     /// run ends when it fails, or when every feed and fetch has been used.
     pub fn continue_partial_run(&self, handle: &str, request: Request<'_>) -> Result<Vec<Tensor>> {
         self.runtime.cancellation().check()?;
+        if let Some(remote) = self.remote.as_ref().filter(|_| !handle.is_empty()) {
+            return Ok(remote.run(self, request, None, handle)?.0);
+        }
         let run = self.partial_runs.runs.lock().get(handle).cloned();
         let run = run.ok_or_else(|| {
             error!(

@@ -34,9 +34,12 @@ pub(crate) fn close(runtime: &Runtime) {
 }
 
 /// Closes every session at the options' target, as TensorFlow does. Sessions in one process share no
-/// resources, so that puts the resources of every container out of reach.
-pub fn reset(options: &SessionOptions) -> Result<()> {
-    options.check_target()?;
+/// resources, so that puts the resources of every container out of reach. A cluster empties
+/// only `containers`, or else the default one.
+pub fn reset(options: &SessionOptions, containers: Vec<String>) -> Result<()> {
+    if let Some(master) = options.master()? {
+        return master.reset(containers);
+    }
     let open: Vec<_> = OPEN.lock().values().filter_map(Weak::upgrade).collect();
     open.iter().for_each(|runtime| close(runtime));
     Ok(())

@@ -12,6 +12,7 @@ use rustc_hash::FxHashMap;
 
 use crate::options::timeout;
 use crate::partial::PartialRuns;
+use crate::remote::Remote;
 use crate::save::Source;
 use crate::seen::Seen;
 use crate::{SessionOptions, reset};
@@ -78,7 +79,9 @@ pub struct Session {
     lanes: Lanes<Lane>,
     /// What it was loaded from.
     pub(crate) source: Option<Box<Source>>,
-    _enrolment: reset::Enrolment,
+    /// Where it runs, if not here.
+    pub(crate) remote: Option<Box<Remote>>,
+    _enrolment: Option<reset::Enrolment>,
 }
 
 impl Session {
@@ -89,8 +92,9 @@ impl Session {
         options: &SessionOptions,
     ) -> Result<Self> {
         let runtime =
-            Arc::new(Runtime::new(registry, options.runtime()?).with_config(&options.config));
-        let enrolment = reset::Enrolment::new(&runtime);
+            Arc::new(Runtime::new(registry, options.runtime()).with_config(&options.config));
+        let remote = options.master()?.map(Remote::new);
+        let enrolment = remote.is_none().then(|| reset::Enrolment::new(&runtime));
         let seen = Seen::new(&graph.read());
         Ok(Self {
             graph,
@@ -102,6 +106,7 @@ impl Session {
             planned: RwLock::default(),
             lanes: Lanes::new(),
             source: None,
+            remote,
             _enrolment: enrolment,
         })
     }
@@ -111,9 +116,13 @@ impl Session {
         &self.graph
     }
 
-    /// The logical CPUs. They share the threads and the memory, so it does not matter where a node is.
-    pub fn devices(&self) -> &[&'static Device] {
-        &self.devices
+    /// The cluster's devices, or this process's logical CPUs. Those share the threads and the
+    /// memory, so it does not matter on which a node is.
+    pub fn devices(&self) -> Result<Vec<&'static Device>> {
+        match &self.remote {
+            Some(remote) => remote.extend(self).and_then(|()| remote.master.devices()),
+            None => Ok(self.devices.clone()),
+        }
     }
 
     /// Runs with TensorFlow's options, and hands `fetched` each result with its index, but only
@@ -124,8 +133,16 @@ impl Session {
         request: Request<'_>,
         options: Option<&RunOptions>,
         metadata: Option<&mut RunMetadata>,
-        fetched: impl FnMut(usize, Tensor),
+        mut fetched: impl FnMut(usize, Tensor),
     ) -> Result<()> {
+        if let Some(remote) = &self.remote {
+            let (results, reported) = remote.run(self, request, options, "")?;
+            (results.into_iter().enumerate()).for_each(|(index, result)| fetched(index, result));
+            if let Some(metadata) = metadata {
+                *metadata = reported;
+            }
+            return Ok(());
+        }
         let mut control = self.control(options);
         if metadata.is_some() && options.is_some_and(|options| options.trace_level != 0) {
             control.start_profile();
@@ -138,7 +155,7 @@ impl Session {
         Ok(())
     }
 
-    /// Like [`Session::run`], under a control that the caller made.
+    /// Like [`Session::run`], under a control that the caller made, and always in this process.
     pub fn run_controlled(
         &self,
         request: Request<'_>,
@@ -182,6 +199,9 @@ impl Session {
         request: Request<'_>,
         options: Option<&RunOptions>,
     ) -> Result<()> {
+        if let Some(remote) = &self.remote {
+            return remote.run(self, request, options, "").map(drop);
+        }
         let planned = self.plan(&request)?;
         self.check_feeds(&planned, &request)?;
         planned.callable.run(
@@ -196,12 +216,21 @@ impl Session {
     /// Fails all later runs, and stops those that are looping or waiting.
     pub fn close(&self) {
         reset::close(&self.runtime);
+        if let Some(remote) = &self.remote {
+            remote.master.close();
+        }
     }
 
     /// Takes in the graph's nodes as they are now, which the first run of a new request also does.
     /// Later changes to them have no effect on this session.
     pub fn extend(&self) {
         self.seen.with(&self.graph.read(), |_| ());
+    }
+
+    /// Like [`Session::extend`], and passes the nodes on to a remote session's master.
+    pub fn publish(&self) -> Result<()> {
+        self.extend();
+        (self.remote.as_ref()).map_or(Ok(()), |remote| remote.extend(self))
     }
 
     /// Calls `read` with the graph as this session has seen it.

@@ -13,7 +13,7 @@ use super::partial_run::{go_on, set_up};
 use super::request::{Nodes, Values};
 use super::session::{TF_Session, run};
 use super::session_options::TF_SessionOptions;
-use crate::boundary::{copy_bytes, guard, required, shared, text};
+use crate::boundary::{array, copy_bytes, guard, required, shared, text};
 use crate::tf_buffer::TF_Buffer;
 use crate::tf_status::TF_Status;
 use crate::tf_tensor::TF_Tensor;
@@ -80,15 +80,24 @@ pub extern "C" fn TF_DeleteDeprecatedSession(
 }
 
 /// Closes every session at the target of `opt`, which for the default target is every session of this
-/// process. Their resources go out of reach with them, whatever their container.
+/// process. Their resources go out of reach with them, whatever their container. A cluster's resources
+/// outlive its sessions: those in `containers` are dropped, or with none those in the default container, on the
+/// tasks that the configuration's `device_filters` admit.
 #[unsafe(no_mangle)]
-pub extern "C" fn TF_Reset(
+pub unsafe extern "C" fn TF_Reset(
     opt: Option<&TF_SessionOptions>,
-    _containers: *mut *const c_char,
-    _ncontainers: c_int,
+    containers: *mut *const c_char,
+    ncontainers: c_int,
     status: Option<&mut TF_Status>,
 ) {
-    guard(status, || reset(&required(opt, "opt")?.0));
+    guard(status, || {
+        // SAFETY: the caller passes that many C strings.
+        let containers = unsafe {
+            let names = array(containers, ncontainers, "containers")?.iter();
+            (names.map(|&name| text(name, "a container").map(str::to_owned))).collect::<Result<_>>()
+        };
+        reset(&required(opt, "opt")?.0, containers?)
+    });
 }
 
 /// Adds the nodes of a serialised `GraphDef`, which may read those that were added before.

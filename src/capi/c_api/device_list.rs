@@ -31,8 +31,8 @@ fn device(list: Option<&TF_DeviceList>, index: c_int) -> Result<&'static Device>
     })
 }
 
-/// A session's devices: as many CPUs as its configuration's `device_count` asks for, by default one. Free
-/// the list with `TF_DeleteDeviceList`.
+/// A session's devices: as many CPUs as its configuration's `device_count` asks for, by default one, or
+/// those of a remote session's cluster. Free the list with `TF_DeleteDeviceList`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn TF_SessionListDevices(
     session: *mut TF_Session,
@@ -41,7 +41,7 @@ pub unsafe extern "C" fn TF_SessionListDevices(
     guard(status, || {
         // SAFETY: the caller passes a session or NULL.
         let session = &unsafe { shared(session, "session") }?.session;
-        Ok(Box::new(TF_DeviceList(session.devices().to_vec())))
+        Ok(Box::new(TF_DeviceList(session.devices()?)))
     })
 }
 

@@ -188,8 +188,7 @@ pub unsafe extern "C" fn TF_ExtendSession(
 ) {
     guard(status, || {
         // SAFETY: the caller passes a session or NULL.
-        unsafe { shared(session, "session") }?.session.extend();
-        Ok(())
+        unsafe { shared(session, "session") }?.session.publish()
     });
 }
 

@@ -18,8 +18,9 @@ pub extern "C" fn TF_NewSessionOptions() -> Box<TF_SessionOptions> {
     Box::default()
 }
 
-/// Says where sessions run; `target` is copied. The default, "", is this process. Making a session
-/// with any other gives `TF_NOT_FOUND`.
+/// Says where sessions run; `target` is copied. The default, "", is this process. With "grpc://host:port"
+/// they run on the cluster of that server, which the first run connects to. Making a session with any other
+/// target gives `TF_NOT_FOUND`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn TF_SetTarget(
     options: Option<&mut TF_SessionOptions>,
@@ -28,7 +29,10 @@ pub unsafe extern "C" fn TF_SetTarget(
     guard(None, || {
         // SAFETY: the caller passes a C string or NULL.
         let target = unsafe { c_str(target, "target") }?;
-        required(options, "options")?.0.target = target.to_string_lossy().into_owned();
+        let options = &mut required(options, "options")?.0;
+        options.target = target.to_string_lossy().into_owned();
+        #[cfg(feature = "cluster")]
+        options.connect.replace(millrace_cluster::connect);
         Ok(())
     });
 }

@@ -55,6 +55,19 @@ impl Steps {
     }
 }
 
+/// A request that comes after its step has ended brings the step back, and must take it away again.
+struct Visit<'a>(&'a Steps, i64);
+
+impl Drop for Visit<'_> {
+    fn drop(&mut self) {
+        let mut steps = self.0.0.lock();
+        let is_idle = |step: &Arc<Rendezvous>| Arc::strong_count(step) == 1 && step.is_unused();
+        if steps.get(&self.1).is_some_and(is_idle) {
+            steps.remove(&self.1);
+        }
+    }
+}
+
 struct StepCourier {
     step: i64,
     session: Arc<WorkerSession>,
@@ -119,8 +132,8 @@ async fn recv_tensor(task: Arc<Task>, request: RecvTensorRequest) -> Result<Wire
             task.incarnation()
         );
     }
-    let rendezvous = task.steps().rendezvous(request.step_id);
-    let parcel = std::future::poll_fn(|waiter| rendezvous.poll(&key, waiter.waker())).await?;
+    let visit = Visit(task.steps(), request.step_id);
+    let parcel = visit.0.rendezvous(visit.1).receive_here(key).await?;
     let response = RecvTensorResponse {
         is_dead: parcel.is_dead,
         require_ack: false,

@@ -1,7 +1,6 @@
 //! What a running kernel can reach.
 
 use std::cell::RefCell;
-use std::hash::BuildHasher;
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
@@ -10,9 +9,9 @@ use millrace_compute::ThreadPool;
 use millrace_graph::{FunctionLibrary, FunctionRef};
 use millrace_tensor::{DType, Element, Recycler, Result, Tensor, bail};
 use parking_lot::Mutex;
-use rustc_hash::FxBuildHasher;
 
 use crate::callable::Specialized;
+use crate::hash::combine;
 use crate::{Callable, Rendezvous, Resources, RunControl, Runtime};
 
 /// How deep functions may call themselves. Each level takes native stack, and callers' threads
@@ -53,9 +52,10 @@ pub struct Iteration {
 }
 
 impl Iteration {
-    /// The first pass of a loop inside this one; `name` tells it from its neighbours.
+    /// The first pass of a loop inside this one; `name` tells it from its neighbours. The
+    /// number is TensorFlow's, because it goes into the keys of tensors that pass between tasks.
     pub fn enter(self, name: u64) -> Self {
-        let frame = FxBuildHasher.hash_one((self, name)) | 1;
+        let frame = combine(self.frame, combine(self.index as u64, name));
         Self { frame, index: 0 }
     }
 }

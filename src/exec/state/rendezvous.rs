@@ -4,8 +4,9 @@ use std::collections::VecDeque;
 use std::future::poll_fn;
 use std::pin::Pin;
 use std::sync::{Arc, OnceLock};
-use std::task::{Poll, Waker};
+use std::task::{Context, Poll, Waker};
 
+use millrace_graph::Attrs;
 use millrace_tensor::{Error, Result, Tensor};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
@@ -42,6 +43,30 @@ pub trait Courier: Send + Sync {
     fn fetch(&self, key: &str) -> Option<Delivery>;
 }
 
+struct Wait(Arc<Rendezvous>, Arc<str>, Option<Delivery>);
+
+impl Wait {
+    /// Nothing is sent here under a remote key, but waiting on it hears of an abort.
+    fn poll(&mut self, task: &mut Context<'_>) -> Poll<Result<Parcel>> {
+        match (self.0.poll(&self.1, task.waker()), &mut self.2) {
+            (Poll::Pending, Some(delivery)) => delivery.as_mut().poll(task),
+            (local, _) => local,
+        }
+    }
+}
+
+impl Drop for Wait {
+    /// Loops and long-lived steps use ever new keys, so an empty channel must go. Any other
+    /// receiver is woken to wait anew.
+    fn drop(&mut self) {
+        let mut channels = self.0.channels.lock();
+        let is_empty = (channels.get(&self.1)).is_some_and(|channel| channel.sent.is_empty());
+        let removed = is_empty.then(|| channels.remove(&self.1)).flatten();
+        drop(channels);
+        (removed.into_iter().flat_map(|channel| channel.receivers)).for_each(Waker::wake);
+    }
+}
+
 /// A queue of tensors for each key. Receivers are woken outside its lock, so they may use it.
 #[derive(Default)]
 pub struct Rendezvous {
@@ -62,6 +87,14 @@ impl Rendezvous {
         format!("{from};{incarnation:016x};{to};{name};{frame}:{index}").into()
     }
 
+    /// The [`Rendezvous::wire_key`] of a `_Send` or `_Recv` with these attributes.
+    pub fn key_of_node(attrs: &Attrs, at: Iteration) -> Result<Arc<str>> {
+        let (from, to) = (attrs.string("send_device")?, attrs.string("recv_device")?);
+        let incarnation = attrs.int("send_device_incarnation")? as u64;
+        let name = attrs.string("tensor_name")?;
+        Ok(Self::wire_key(from, incarnation, to, name, at))
+    }
+
     /// Lets [`Rendezvous::receive`] reach other processes. Only the first call counts.
     pub fn connect(&self, courier: impl FnOnce() -> Box<dyn Courier>) {
         self.courier.get_or_init(courier);
@@ -79,17 +112,22 @@ impl Rendezvous {
         Ok(())
     }
 
-    /// The next tensor sent under `key`.
-    pub async fn receive(self: Arc<Self>, key: Arc<str>) -> Result<Parcel> {
-        let mut delivery = self.courier.get().and_then(|courier| courier.fetch(&key));
-        // Nothing is sent here under a remote key, but waiting on it hears of an abort.
-        poll_fn(
-            |task| match (self.poll(&key, task.waker()), &mut delivery) {
-                (Poll::Pending, Some(delivery)) => delivery.as_mut().poll(task),
-                (local, _) => local,
-            },
-        )
-        .await
+    /// The next tensor sent under `key`. If that is in another process, it is asked for at once.
+    pub fn receive(self: Arc<Self>, key: Arc<str>) -> impl Future<Output = Result<Parcel>> {
+        let delivery = self.courier.get().and_then(|courier| courier.fetch(&key));
+        let mut wait = Wait(self, key, delivery);
+        poll_fn(move |task| wait.poll(task))
+    }
+
+    /// Like [`Rendezvous::receive`], for a tensor that is sent in this process whatever its key.
+    pub fn receive_here(self: Arc<Self>, key: Arc<str>) -> impl Future<Output = Result<Parcel>> {
+        let mut wait = Wait(self, key, None);
+        poll_fn(move |task| wait.poll(task))
+    }
+
+    /// Whether it holds no tensor, no receiver and no failure.
+    pub fn is_unused(&self) -> bool {
+        self.channels.lock().is_empty() && self.check().is_ok()
     }
 
     /// The next tensor sent under `key`; if there is none yet, `waker` hears of the next send.
@@ -98,6 +136,9 @@ impl Rendezvous {
         self.check()?;
         let channel = channels.entry(key.clone()).or_default();
         if let Some(parcel) = channel.sent.pop_front() {
+            if channel.sent.is_empty() {
+                channels.remove(key);
+            }
             return Poll::Ready(Ok(parcel));
         }
         if !(channel.receivers.iter()).any(|known| known.will_wake(waker)) {

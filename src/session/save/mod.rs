@@ -20,6 +20,9 @@ impl Session {
     /// the save ends, the folder holds what it held before or the whole of the new model.
     pub fn save_model(&self, folder: &[u8], options: &SaveOptions) -> Result<()> {
         ensure!(!folder.is_empty(), "the folder's name is empty");
+        if self.remote.is_some() {
+            millrace_tensor::bail!(Unimplemented, "a remote session cannot be saved as a model");
+        }
         self.runtime.cancellation().check()?;
         let graph = self.with_graph(millrace_graph::Graph::fork);
         let export = Export::new(graph, self.source.as_deref(), options)?;

@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 
 use super::step::Step;
 use crate::kernel::Operand;
-use crate::{Constant, Context, Flow, Program, Runtime, Value};
+use crate::{Constant, Context, Flow, Program, Runtime, Value, murmur};
 
 /// Where a value or a control signal goes.
 #[derive(Clone, Copy)]
@@ -25,6 +25,7 @@ enum Edge {
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Role {
     Plain,
+    Send,
     Merge,
     Trigger,
     Enter { loop_id: usize, is_constant: bool },
@@ -50,8 +51,8 @@ pub(super) struct Dataflow {
     arguments: Vec<Vec<Edge>>,
     result_count: usize,
     slot_count: usize,
-    /// For each loop, how many vertices enter it.
-    entries: Vec<usize>,
+    /// For each loop, the hash of its name and how many vertices enter it.
+    entries: Vec<(u64, usize)>,
 }
 
 impl Dataflow {
@@ -81,6 +82,7 @@ impl Dataflow {
         for (id, node) in steps() {
             let role = match node.flow() {
                 None | Some(Flow::Irregular | Flow::Switch) => Role::Plain,
+                Some(Flow::Send) => Role::Send,
                 Some(Flow::Trigger) => Role::Trigger,
                 Some(Flow::Merge) => Role::Merge,
                 Some(Flow::Exit) => Role::Exit,
@@ -88,8 +90,8 @@ impl Dataflow {
                 Some(Flow::Enter) => {
                     let name = node.attrs().string("frame_name")?;
                     let loop_id = *loops.entry(name).or_insert(entries.len());
-                    entries.resize(loops.len(), 0);
-                    entries[loop_id] += 1;
+                    entries.resize(loops.len(), (murmur(name.as_bytes()), 0));
+                    entries[loop_id].1 += 1;
                     Role::Enter {
                         loop_id,
                         is_constant: node.attrs().bool("is_constant")?,

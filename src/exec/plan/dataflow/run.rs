@@ -139,6 +139,10 @@ impl Run<'_> {
         );
         let inputs = &mut self.slots[source.slots.clone()];
         cx.check_cancelled()?;
+        if !is_live && source.role == Role::Send {
+            inputs.fill(None);
+            source.step.run(cx, inputs, &[])?;
+        }
         let outputs = is_live
             .then(|| source.step.run(cx, inputs, &[]))
             .transpose()?;
@@ -162,7 +166,7 @@ impl Run<'_> {
             _ => None,
         };
         match (self.plan.vertices[vertex].role, self.frames[frame].parent) {
-            (Role::Plain | Role::Merge | Role::Trigger, _) => self.spread(frame, vertex, outcome),
+            (Role::Plain | Role::Send | Role::Merge | Role::Trigger, _) => self.spread(frame, vertex, outcome),
             (
                 Role::Enter {
                     loop_id,
@@ -208,9 +212,10 @@ impl Run<'_> {
             self.frames.len() - 1
         });
         self.begin_iteration(inner);
-        self.frames[inner].place = self.frames[outer].place.enter(loop_id as u64);
+        let (name, entries) = self.plan.entries[loop_id];
+        self.frames[inner].place = self.frames[outer].place.enter(name);
         self.frames[inner].parent = Some((outer, loop_id));
-        self.frames[inner].unfinished = self.plan.entries[loop_id];
+        self.frames[inner].unfinished = entries;
         self.frames[outer].children.push((loop_id, inner));
         self.frames[outer].unfinished += 1;
         inner

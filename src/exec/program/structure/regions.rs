@@ -209,7 +209,7 @@ impl<'a> Regions<'a> {
             Some(Flow::Exit) => (self.place_exit(id, node)?, Part::Boundary),
             Some(Flow::NextIteration) => (self.innermost(node)?, Part::Boundary),
             Some(Flow::Trigger) => (self.place_trigger(node)?, Part::Boundary),
-            Some(Flow::Irregular) => return None,
+            Some(Flow::Irregular | Flow::Send) => return None,
         })
     }
 

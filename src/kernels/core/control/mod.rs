@@ -6,6 +6,7 @@ mod dataflow;
 mod switch_n;
 #[cfg(test)]
 mod tests;
+mod transfer;
 mod while_loop;
 
 pub use call::call_kernel;
@@ -17,6 +18,7 @@ pub(crate) fn register(registry: &mut Registry) {
     call::register(registry);
     dataflow::register(registry);
     switch_n::register(registry);
+    transfer::register(registry);
     while_loop::register(registry);
 }
 

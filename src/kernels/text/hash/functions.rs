@@ -144,20 +144,6 @@ pub(crate) fn chain(first: u64, second: u64) -> u64 {
     fold(fold(mixed * MURMUR) * MURMUR).0
 }
 
-/// MurmurHash64A with TensorFlow's seed.
-pub(crate) fn murmur(bytes: &[u8]) -> u64 {
-    let mut hash = Wrapping(0xde_cafc_affe) ^ (Wrapping(bytes.len() as u64) * MURMUR);
-    let (words, rest) = bytes.as_chunks::<8>();
-    for word in words {
-        hash = (hash ^ (fold(load::<8>(word, 0) * MURMUR) * MURMUR)) * MURMUR;
-    }
-    if !rest.is_empty() {
-        let last = (rest.iter().rev()).fold(0, |word, &byte| word << 8 | u64::from(byte));
-        hash = (hash ^ Wrapping(last)) * MURMUR;
-    }
-    fold(fold(hash) * MURMUR).0
-}
-
 /// SipHash-2-4.
 pub(crate) fn keyed(key: [i64; 2], bytes: &[u8]) -> u64 {
     SipHasher24::new_with_keys(key[0] as u64, key[1] as u64).hash(bytes)

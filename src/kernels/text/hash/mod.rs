@@ -9,7 +9,7 @@ use millrace_kernels_core::{array::geometry::one, shapes};
 use millrace_tensor::{DType, PartialShape, Result, bail, ensure, error};
 
 use crate::each::{fill_rows, map, quoted, scalar_text};
-pub(crate) use functions::murmur;
+pub(crate) use millrace_exec::murmur;
 use functions::{fingerprint, keyed};
 
 pub(crate) fn register(registry: &mut Registry) {
