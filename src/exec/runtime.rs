@@ -117,6 +117,18 @@ impl Runtime {
         &self.config
     }
 
+    /// A runtime on the same threads and resources, with functions and a cancellation of its own.
+    #[must_use]
+    pub fn sibling(&self) -> Self {
+        Self {
+            cancellation: Arc::default(),
+            library: Arc::default(),
+            derived: Arc::default(),
+            called: Arc::default(),
+            ..self.clone()
+        }
+    }
+
     /// The ops.
     #[inline]
     pub fn registry(&self) -> &Registry {

@@ -148,7 +148,11 @@ async fn partial_run_setup(
 ) -> Result<PartialRunSetupResponse> {
     let session = find(&task, &request.session_handle)?;
     let (feeds, fetches) = (&request.feed, &request.fetch);
-    let step = session.step(session.outputs(feeds)?, session.outputs(fetches)?, &request.target);
+    let step = session.step(
+        session.outputs(feeds)?,
+        session.outputs(fetches)?,
+        &request.target,
+    );
     let run = Arc::new(PartialRun::new(step.await?));
     let partial_run_handle = unique_id().to_string();
     (session.partial_runs.lock()).insert(partial_run_handle.clone(), run);
@@ -168,7 +172,8 @@ async fn run(
     let whole = async {
         let fed = feeds.keys().copied().collect();
         let run = Run::new(session.step(fed, fetches.clone(), &names.target).await?);
-        run.advance(&feeds, &fetches, &options, Portion::Whole).await
+        run.advance(&feeds, &fetches, &options, Portion::Whole)
+            .await
     };
     let (values, metadata) = if partial_handle.is_empty() {
         session.bounded(&options, Box::pin(whole)).await?
@@ -207,7 +212,8 @@ async fn run_step(task: Arc<Task>, request: RunStepRequest) -> Result<RunStepRes
     match run(session, &names, tensors, &request.partial_run_handle).await {
         Ok((results, metadata)) => {
             let named = names.fetch.into_iter().zip(results.into_iter().map(Some));
-            response.tensor = (named.map(|(name, tensor)| NamedTensorProto { name, tensor })).collect();
+            response.tensor =
+                (named.map(|(name, tensor)| NamedTensorProto { name, tensor })).collect();
             response.metadata = Some(metadata);
         }
         Err(error) if request.store_errors_in_response_body => {
@@ -224,14 +230,21 @@ async fn make_callable(
 ) -> Result<MakeCallableResponse> {
     let session = find(&task, &request.session_handle)?;
     let names = request.options.unwrap_or_default();
-    let extras = [&names.tensor_connection, &names.feed_devices, &names.fetch_devices];
+    let extras = [
+        &names.tensor_connection,
+        &names.feed_devices,
+        &names.fetch_devices,
+    ];
     if extras.iter().any(|extra| !extra.is_empty()) {
         bail!(
             Unimplemented,
             "a callable cannot have tensor_connection, feed_devices or fetch_devices"
         );
     }
-    let (feeds, fetches) = (session.outputs(&names.feed)?, session.outputs(&names.fetch)?);
+    let (feeds, fetches) = (
+        session.outputs(&names.feed)?,
+        session.outputs(&names.fetch)?,
+    );
     session.step(feeds, fetches, &names.target).await?;
     let handle = unique_id();
     session.callables.lock().insert(handle, names);
@@ -241,7 +254,8 @@ async fn make_callable(
 async fn run_callable(task: Arc<Task>, request: CallableRequest) -> Result<RunCallableResponse> {
     let (session, handle) = (find(&task, &request.session_handle)?, request.handle);
     let names = session.callables.lock().get(&handle).cloned();
-    let names = names.ok_or_else(|| error!(InvalidArgument, "No such callable handle: {handle}"))?;
+    let names =
+        names.ok_or_else(|| error!(InvalidArgument, "No such callable handle: {handle}"))?;
     let (fetch, metadata) = run(session, &names, request.feed, "").await?;
     let metadata = Some(metadata);
     Ok(RunCallableResponse { fetch, metadata })

@@ -25,12 +25,20 @@ impl PartialRun {
     }
 
     /// Uses up feeds and fetches, or refuses a call that would wait for ever.
-    pub(super) fn claim(&self, graph: &Graph, feeds: &Values, fetches: &[Output]) -> Result<Portion> {
+    pub(super) fn claim(
+        &self,
+        graph: &Graph,
+        feeds: &Values,
+        fetches: &[Output],
+    ) -> Result<Portion> {
         let name = |at: &Output| format!("'{}:{}'", graph.node(at.node).name(), at.index);
         let mut pending = self.pending.lock();
         let mut left = pending.clone();
         let feeds: Vec<_> = feeds.keys().copied().collect();
-        for ((role, used), left) in [("feed", &*feeds), ("fetch", fetches)].iter().zip(&mut left) {
+        for ((role, used), left) in [("feed", &*feeds), ("fetch", fetches)]
+            .iter()
+            .zip(&mut left)
+        {
             for output in *used {
                 ensure!(
                     left.remove(output),

@@ -180,7 +180,13 @@ impl Cutter<'_> {
             };
             inputs.push(format!("^{name}"));
         }
-        self.add_named(node.name().to_string(), site, node.op(), inputs, node.attrs())
+        self.add_named(
+            node.name().to_string(),
+            site,
+            node.op(),
+            inputs,
+            node.attrs(),
+        )
     }
 
     /// The attributes that a `_Send` and its `_Recv` have in common.

@@ -67,7 +67,8 @@ pub(super) fn place(
     let mut placement = Placement::default();
     for &id in needed {
         let name = graph.node(id).name();
-        let site = (placer.site(id)).within(|| format!("Cannot assign a device for operation {name}"));
+        let site =
+            (placer.site(id)).within(|| format!("Cannot assign a device for operation {name}"));
         placement.insert(id, site?);
     }
     let holds_state = |id: &&NodeId| graph.node(**id).signature().is_stateful;
@@ -105,7 +106,8 @@ impl Placer<'_> {
                 DeviceSpec::default()
             }),
         };
-        let is_anchored = spec != DeviceSpec::default() && (settled.is_some() || makes_handle(node));
+        let is_anchored =
+            spec != DeviceSpec::default() && (settled.is_some() || makes_handle(node));
         self.groups.push(Group { spec, is_anchored });
     }
 

@@ -47,7 +47,8 @@ impl Session {
         let config = request.config.unwrap_or_default();
         let (given, filters) = (config.cluster_def.as_ref(), &config.device_filters);
         let members = members(&task, given, &request.target, filters)?;
-        let (mut graph, definition) = (Graph::new(task.registry().ops().clone()), request.graph_def);
+        let (mut graph, definition) =
+            (Graph::new(task.registry().ops().clone()), request.graph_def);
         let graph = blocking(move |_| {
             definition.map_or(Ok(()), |definition| graph.extend(&definition))?;
             Ok(Arc::new(graph))
@@ -226,10 +227,16 @@ impl Session {
     /// Checks the feeds' names and types.
     pub(super) fn values(&self, names: &[String], tensors: Vec<TensorProto>) -> Result<Values> {
         let (expected, given) = (names.len(), tensors.len());
-        ensure!(expected == given, "expected {expected} feeds, but got {given}");
+        ensure!(
+            expected == given,
+            "expected {expected} feeds, but got {given}"
+        );
         let (outputs, graph, mut values) = (self.outputs(names)?, self.graph(), Values::default());
         for ((name, output), tensor) in names.iter().zip(outputs).zip(tensors) {
-            let (dtype, given) = (graph.output_type(output)?, DType::from_number(tensor.dtype)?);
+            let (dtype, given) = (
+                graph.output_type(output)?,
+                DType::from_number(tensor.dtype)?,
+            );
             ensure!(
                 dtype == given,
                 "the feed '{name}' must be {dtype}, but {given} is provided"

@@ -95,7 +95,12 @@ pub(super) fn members(
             let address = target.strip_prefix("grpc://").unwrap_or(target);
             let is_own = |name: &&str| cluster.address(name) == Some(address);
             let own = cluster.tasks().find(is_own).map(str::to_owned);
-            let absent = || error!(InvalidArgument, "The master, {address}, is not in cluster_def");
+            let absent = || {
+                error!(
+                    InvalidArgument,
+                    "The master, {address}, is not in cluster_def"
+                )
+            };
             (cluster, own.ok_or_else(absent)?)
         }
     };

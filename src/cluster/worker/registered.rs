@@ -163,5 +163,6 @@ fn keep_unnamed_state_private(graph: &mut Graph) -> Result<()> {
     };
     let private: Vec<_> = (graph.nodes().iter().filter(is_private).map(|n| n.id())).collect();
     let container = AttrValue::from(Resources::KERNEL_STATE);
-    (private.into_iter()).try_for_each(|id| graph.set_attr(id, "container", Some(container.clone())))
+    (private.into_iter())
+        .try_for_each(|id| graph.set_attr(id, "container", Some(container.clone())))
 }

@@ -67,12 +67,15 @@ impl Handle {
 }
 
 type Key = ((TypeId, u32), String, String);
+type Table = Mutex<FxHashMap<Key, Handle>>;
 
 /// The resources of one session or eager context, by kind, container and name. Clones share them.
 /// Each logical CPU has names of its own.
 #[derive(Clone, Default)]
 pub struct Resources {
-    named: Arc<Mutex<FxHashMap<Key, Handle>>>,
+    named: Arc<Table>,
+    /// The container [`Self::KERNEL_STATE`].
+    kernel_state: Arc<Table>,
     /// Counts writes to frozen variables, so that one load tells a plan that it is still right.
     thaws: Arc<AtomicU64>,
     cpu: u32,
@@ -104,7 +107,7 @@ impl Resources {
         name: &str,
         create: impl FnOnce() -> T,
     ) -> Handle {
-        self.named
+        self.table(container)
             .lock()
             .entry(key::<T>(self.cpu, container, name))
             .or_insert_with(|| Handle::anonymous(name, create()))
@@ -113,25 +116,56 @@ impl Resources {
 
     /// The handle of a resource that has been created.
     pub fn find<T: Any>(&self, container: &str, name: &str) -> Option<Handle> {
-        self.named.lock().get(&key::<T>(self.cpu, container, name)).cloned()
+        self.table(container)
+            .lock()
+            .get(&key::<T>(self.cpu, container, name))
+            .cloned()
     }
 
     /// The container of a resource that has a name here.
     pub fn container_of(&self, handle: &Handle) -> Option<String> {
-        let named = self.named.lock();
-        let mut entries = named.iter();
-        let found = entries.find(|(_, named)| Arc::ptr_eq(&named.resource, &handle.resource));
-        found.map(|((_, container, _), _)| container.clone())
+        [&self.named, &self.kernel_state].iter().find_map(|table| {
+            let table = table.lock();
+            let mut entries = table.iter();
+            let found = entries.find(|(_, named)| Arc::ptr_eq(&named.resource, &handle.resource));
+            found.map(|((_, container, _), _)| container.clone())
+        })
+    }
+
+    /// The same resources for another session, whose kernels start afresh.
+    #[must_use]
+    pub fn with_own_kernel_state(&self) -> Self {
+        Self {
+            kernel_state: Arc::default(),
+            ..self.clone()
+        }
     }
 
     /// Forgets the names in [`Self::KERNEL_STATE`], so that kernels prepared later start afresh.
     pub fn forget_kernel_state(&self) {
-        (self.named.lock()).retain(|(_, container, _), _| container != Self::KERNEL_STATE);
+        self.kernel_state.lock().clear();
     }
 
     /// Frees a resource's name for a new one. Its handles stay valid.
     pub fn forget(&self, handle: &Handle) {
-        (self.named.lock()).retain(|_, named| !Arc::ptr_eq(&named.resource, &handle.resource));
+        for table in [&self.named, &self.kernel_state] {
+            (table.lock()).retain(|_, named| !Arc::ptr_eq(&named.resource, &handle.resource));
+        }
+    }
+
+    /// Frees the names in a container on every logical CPU, and takes its variables' values.
+    pub fn clear_container(&self, container: &str) {
+        let (_, container, _) = key::<()>(0, container, "");
+        let removed: Vec<_> = (self.named.lock().extract_if(|key, _| key.1 == container)).collect();
+        let variables = removed.iter().filter_map(|(_, handle)| handle.share());
+        variables.for_each(|variable| Variable::clear(&variable));
+    }
+
+    fn table(&self, container: &str) -> &Table {
+        match container {
+            Self::KERNEL_STATE => &self.kernel_state,
+            _ => &self.named,
+        }
     }
 
     /// A variable without a value, for [`Resources::handle`] or [`Handle::anonymous`].
@@ -151,5 +185,9 @@ fn key<T: Any>(cpu: u32, container: &str, name: &str) -> Key {
     } else {
         container
     };
-    ((TypeId::of::<T>(), cpu), container.to_owned(), name.to_owned())
+    (
+        (TypeId::of::<T>(), cpu),
+        container.to_owned(),
+        name.to_owned(),
+    )
 }

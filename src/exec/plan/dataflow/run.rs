@@ -166,7 +166,9 @@ impl Run<'_> {
             _ => None,
         };
         match (self.plan.vertices[vertex].role, self.frames[frame].parent) {
-            (Role::Plain | Role::Send | Role::Merge | Role::Trigger, _) => self.spread(frame, vertex, outcome),
+            (Role::Plain | Role::Send | Role::Merge | Role::Trigger, _) => {
+                self.spread(frame, vertex, outcome)
+            }
             (
                 Role::Enter {
                     loop_id,

@@ -1,6 +1,8 @@
 //! The ends of an edge that has been cut between two devices, which may be in two processes.
 
-use millrace_exec::{Flow, Iteration, Kernel, Outputs, Parcel, Registry, Rendezvous, Setup, kernel};
+use millrace_exec::{
+    Flow, Iteration, Kernel, Outputs, Parcel, Registry, Rendezvous, Setup, kernel,
+};
 use millrace_tensor::{DType, Result, ensure};
 
 pub(super) fn register(registry: &mut Registry) {

@@ -9,8 +9,8 @@ use millrace_kernels_core::{array::geometry::one, shapes};
 use millrace_tensor::{DType, PartialShape, Result, bail, ensure, error};
 
 use crate::each::{fill_rows, map, quoted, scalar_text};
-pub(crate) use millrace_exec::murmur;
 use functions::{fingerprint, keyed};
+pub(crate) use millrace_exec::murmur;
 
 pub(crate) fn register(registry: &mut Registry) {
     cross::register(registry);
