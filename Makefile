@@ -43,7 +43,7 @@ EXAMPLE_PLUGINS := $(foreach name,$(basename $(wildcard c-examples/plugins/*/plu
 all: $(LIBRARY)
 
 $(ARCHIVE): FORCE
-	$(CARGO) build --profile $(PROFILE)
+	$(CARGO) build --profile $(PROFILE) $(CARGO_FLAGS)
 
 # Cargo cannot give a cdylib's symbols a version, so the shared library is linked here. It is never unloaded
 # (nodelete), because its worker threads may outlive a dlclose.
