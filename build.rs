@@ -55,6 +55,12 @@ mod headers {
             types: &[],
         },
         Header {
+            path: "millrace/coordination.h",
+            module: "coordination.rs",
+            includes: &["tensorflow/c/eager/c_api.h"],
+            types: &[],
+        },
+        Header {
             path: "millrace/millrace.h",
             module: "millrace.rs",
             includes: &[],
@@ -136,7 +142,7 @@ mod headers {
         },
         Header {
             path: "tensorflow/c/experimental/next_pluggable_device/c_api.h",
-            module: "next_pluggable_device.rs",
+            module: "next_pluggable_device/mod.rs",
             includes: &["tensorflow/c/kernels_experimental.h"],
             types: &[],
         },

@@ -52,6 +52,22 @@ pub fn guard<T>(status: Option<&mut TF_Status>, body: impl FnOnce() -> Result<T>
     result.ok()
 }
 
+/// A result that needs the feature `cluster`. Without that it is `Unimplemented`, so that the
+/// exported functions stay the same.
+macro_rules! in_cluster {
+    ($result:expr) => {{
+        #[cfg(feature = "cluster")]
+        let result = $result;
+        #[cfg(not(feature = "cluster"))]
+        let result = Err(millrace_tensor::error!(
+            Unimplemented,
+            "this library was built without the feature `cluster`"
+        ));
+        result
+    }};
+}
+pub(crate) use in_cluster;
+
 /// The body of every `TF_Delete*`.
 #[inline]
 pub fn delete<T>(object: Option<T>) {

@@ -16,6 +16,7 @@
 pub mod boundary;
 pub mod c_api;
 pub mod c_api_experimental;
+pub mod coordination;
 pub mod eager;
 pub mod env;
 pub mod filesystem;

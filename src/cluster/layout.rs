@@ -14,6 +14,16 @@ pub fn task_name(job: &str, replica: i32, index: i32) -> String {
     format!("/job:{job}/replica:{replica}/task:{index}")
 }
 
+/// The job, replica and index in a task's name, of which the replica may be left out.
+pub fn parse_task(name: &str) -> Result<(&str, i32, i32)> {
+    let part = |prefix| name.split('/').find_map(|part| part.strip_prefix(prefix));
+    let number = |prefix| part(prefix).and_then(|digits: &str| digits.parse().ok());
+    DeviceSpec::parse(name)?;
+    (part("job:").zip(number("task:")))
+        .map(|(job, index)| (job, number("replica:").unwrap_or(0), index))
+        .ok_or_else(|| error!(InvalidArgument, "'{name}' does not name a job and a task"))
+}
+
 /// The task in a device's full name. A task's own name comes back as it is.
 pub fn task_of(device: &str) -> &str {
     let end = device.match_indices('/').nth(3);

@@ -6,6 +6,8 @@
 
 #![forbid(unsafe_code)]
 
+pub mod coordination;
+pub mod eager;
 mod layout;
 mod master;
 pub mod rpc;
@@ -22,7 +24,7 @@ pub mod messages {
     pub use tensorflow::*;
 }
 
-pub use layout::{Cluster, task_name, task_of};
+pub use layout::{Cluster, parse_task, task_name, task_of};
 pub use master::connect;
 pub use server::Server;
 pub use settings::Settings;
@@ -33,5 +35,7 @@ fn routes() -> rpc::Routes {
     let mut routes = rpc::Routes::default();
     master::serve(&mut routes);
     worker::serve(&mut routes);
+    eager::serve(&mut routes);
+    coordination::serve(&mut routes);
     routes
 }

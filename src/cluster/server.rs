@@ -122,7 +122,7 @@ fn own_address<'a>(cluster: &'a Cluster, def: &ServerDef) -> Result<&'a str> {
     }
 }
 
-fn set_own_address(def: &mut ServerDef, address: &str) {
+pub(crate) fn set_own_address(def: &mut ServerDef, address: &str) {
     let jobs = def.cluster.iter_mut().flat_map(|cluster| &mut cluster.job);
     for job in jobs.filter(|job| job.name == def.job_name) {
         if let Some(replicas) = job.tasks.get_mut(&def.task_index) {

@@ -222,6 +222,7 @@ impl Drop for Context {
         }
         let reason = error!(Cancelled, "the context has been deleted");
         self.engine.runtime.cancellation().cancel(reason);
+        self.cluster().inspect(|cluster| cluster.wind_down());
         // Each error has reached the handles of its op, and nobody else is left to tell.
         _ = self.executor.wait();
         if self.custom.has_any() {
@@ -229,8 +230,6 @@ impl Drop for Context {
             (self.per_thread.queues().iter()).for_each(|queue| _ = queue.wait());
         }
         self.custom.clear();
-        if let Some(cluster) = self.cluster() {
-            cluster.leave();
-        }
+        self.leave_cluster();
     }
 }

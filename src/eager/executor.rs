@@ -204,6 +204,11 @@ impl Backlog {
         Ticket { queue, number }
     }
 
+    /// Fails if an earlier op has.
+    pub fn check(&self) -> Result<()> {
+        self.0.state.lock().error.clone().map_or(Ok(()), Err)
+    }
+
     /// Waits for the earlier ops, and fails if one did.
     pub fn wait(&self) -> Result<()> {
         self.0.wait_for_tickets(&mut self.0.state.lock())
@@ -217,10 +222,10 @@ pub struct Ticket {
 }
 
 impl Ticket {
-    /// Fails the executor with the op's error.
-    pub fn fail(&self, error: Error) {
-        let discarded = self.queue.state.lock().fail(error);
-        drop(discarded);
+    /// Fails the executor with the op's error. The result holds the ops that will now never run,
+    /// for the caller to drop outside its locks.
+    pub fn fail(&self, error: Error) -> impl Sized + use<> {
+        self.queue.state.lock().fail(error)
     }
 }
 

@@ -297,8 +297,9 @@ impl TensorHandle {
             && !self.may_be_remote()
     }
 
+    /// The handles that it stands for, if it is packed.
     #[inline]
-    pub(crate) fn parts(&self) -> Option<&[SharedHandle]> {
+    pub fn parts(&self) -> Option<&[SharedHandle]> {
         match &self.value {
             Value::Packed(parts) => Some(parts),
             _ => None,

@@ -4,7 +4,7 @@ use std::any::Any;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use millrace_exec::{Cancellation, Device, Runtime};
+use millrace_exec::{Cancellation, Device, LOCAL_TASK, Runtime};
 use millrace_graph::{Attrs, OpSignature};
 use millrace_tensor::{DType, Result, Shape, Tensor, ensure};
 use parking_lot::RwLock;
@@ -67,6 +67,9 @@ pub trait Cluster: Any + Send + Sync {
 
     /// Lets go of whatever was made from a function that the context has lost.
     fn forget_function(&self, name: &str);
+
+    /// The context is being deleted, and is about to wait for its queued ops. That must not take long.
+    fn wind_down(&self);
 
     /// The context is done with the cluster. Whatever waits for it must fail.
     fn leave(&self);
@@ -178,6 +181,19 @@ impl Context {
             remote,
         }));
         self.joined.has_any.store(true, Ordering::Release);
+    }
+
+    /// Leaves the cluster, if it is in one. Its CPUs get their plain names back.
+    pub fn leave_cluster(&self) {
+        let mut slot = self.joined.membership.write();
+        let Some(membership) = slot.take() else {
+            return;
+        };
+        let mut devices = self.devices.write();
+        let cpus = devices.len() - membership.remote.len();
+        *devices = Device::cpus(LOCAL_TASK, cpus as i32).unwrap_or_else(|_| vec![Device::host()]);
+        drop((devices, slot));
+        membership.cluster.leave();
     }
 
     /// The cluster that it has joined.

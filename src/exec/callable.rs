@@ -94,7 +94,8 @@ impl Callable {
         Self::new(runtime, || lowering.graph(graph, feeds, fetches, targets))
     }
 
-    pub(crate) fn from_function(
+    /// A function of `library`, which need not be the runtime's.
+    pub fn from_function(
         runtime: &Runtime,
         library: &FunctionLibrary,
         function: &FunctionRef,

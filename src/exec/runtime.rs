@@ -113,7 +113,8 @@ impl Runtime {
         &self.services
     }
 
-    pub(crate) fn config(&self) -> &ConfigProto {
+    /// The settings that it was given.
+    pub fn config(&self) -> &ConfigProto {
         &self.config
     }
 
@@ -133,6 +134,11 @@ impl Runtime {
     #[inline]
     pub fn registry(&self) -> &Registry {
         &self.registry
+    }
+
+    /// The same, for another runtime to have too.
+    pub fn shared_registry(&self) -> Arc<Registry> {
+        self.registry.clone()
     }
 
     /// The threads.

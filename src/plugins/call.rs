@@ -29,6 +29,8 @@ pub struct Call {
     pub library: FunctionLibrary,
     /// The kernel's end of the run's rendezvous.
     pub exchange: Exchange,
+    /// What the library keeps for all kernels of the session or the eager context.
+    pub services: Resources,
     pub(crate) variables: OnceLock<Arc<Variables>>,
     node: Arc<Node>,
     this: Weak<Call>,
@@ -100,6 +102,7 @@ impl Call {
             iteration: cx.iteration(),
             library: cx.library(),
             exchange: Exchange::new(cx.rendezvous().clone()),
+            services: cx.services().clone(),
             variables: OnceLock::new(),
             node: kernel.node.clone(),
             this: this.clone(),

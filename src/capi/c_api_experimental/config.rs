@@ -1,12 +1,14 @@
 //! Serialised settings, for callers that have no protobuf library.
 
-use std::ffi::{c_uchar, c_uint};
+use std::ffi::{c_char, c_uchar, c_uint};
 
 use millrace_proto::run_options::TraceLevel;
 use millrace_proto::{Message, RunOptions, from_text};
+use millrace_tensor::Code;
 
-use crate::boundary::guard;
+use crate::boundary::{c_str, guard};
 use crate::tf_buffer::TF_Buffer;
+use crate::tf_status::TF_Status;
 
 /// A serialised `ConfigProto` with these settings and one inter-op thread. Free it with `TF_DeleteBuffer`.
 /// Returns NULL if `num_cpu_devices` does not fit its field.
@@ -42,5 +44,20 @@ pub extern "C" fn TF_CreateRunOptions(enable_full_trace: c_uchar) -> Option<Box<
             options.set_trace_level(TraceLevel::FullTrace);
         }
         TF_Buffer::holding(&options.encode_to_vec())
+    })
+}
+
+/// Serialises a `ServerDef` that is given in the text format. Free it with `TF_DeleteBuffer`. Text that is not one
+/// gives NULL and, as in TensorFlow, `TF_INTERNAL`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn TFE_GetServerDef(
+    text_proto: *const c_char,
+    status: Option<&mut TF_Status>,
+) -> Option<Box<TF_Buffer>> {
+    guard(status, || {
+        // SAFETY: the caller passes a string.
+        let text = unsafe { c_str(text_proto, "text_proto") }?.to_bytes();
+        let encoded = from_text("ServerDef", text).map_err(|error| error.with_code(Code::Internal))?;
+        TF_Buffer::holding(&encoded)
     })
 }

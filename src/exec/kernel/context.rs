@@ -163,6 +163,11 @@ impl<'a> Context<'a> {
         self.runtime.resources()
     }
 
+    /// See [`Runtime::services`].
+    pub fn services(&self) -> &'a Resources {
+        self.runtime.services()
+    }
+
     /// Where the steps of this run send each other tensors.
     pub fn rendezvous(&self) -> &'a Arc<Rendezvous> {
         self.control.rendezvous()

@@ -38,7 +38,7 @@ impl Cancellation {
     }
 
     /// Calls `sleep`, which must return once `waker` is woken, unless it is already cancelled.
-    pub(crate) fn interruptible(&self, waker: &Waker, sleep: impl FnOnce()) {
+    pub fn interruptible(&self, waker: &Waker, sleep: impl FnOnce()) {
         (self.lineage()).for_each(|switch| switch.sleepers.lock().push(waker.clone()));
         if self.check().is_ok() {
             sleep();

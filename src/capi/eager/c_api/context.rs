@@ -9,6 +9,7 @@ use millrace_tensor::{Result, bail};
 
 use crate::boundary::{copy_bytes, delete, guard, required, shared};
 use crate::c_api::device_list::TF_DeviceList;
+use crate::eager::c_api_experimental::remote::TFE_ContextSetServerDefWithTimeout;
 use crate::tf_buffer::TF_Buffer;
 use crate::tf_status::TF_Status;
 
@@ -159,7 +160,22 @@ pub extern "C" fn TFE_DeleteContext(ctx: Option<Box<TFE_Context>>) {
     delete(ctx);
 }
 
-/// The context's devices, which are all CPUs. Free the list with `TF_DeleteDeviceList`.
+/// Makes the context the task that a serialised `ServerDef` names. It starts that task's server, renames its CPUs, waits
+/// for the other tasks and gains their devices. Unless `keep_alive_secs` is 0, a task frees the context's values once
+/// it has not heard from this process for so long. The context leaves any former cluster, also on failure.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn TFE_ContextSetServerDef(
+    ctx: *mut TFE_Context,
+    keep_alive_secs: c_int,
+    proto: *const c_void,
+    proto_len: usize,
+    status: Option<&mut TF_Status>,
+) {
+    // SAFETY: the contract is the same.
+    unsafe { TFE_ContextSetServerDefWithTimeout(ctx, keep_alive_secs, proto, proto_len, 0, status, false) }
+}
+
+/// The context's CPUs, and then the devices of any other tasks. Free the list with `TF_DeleteDeviceList`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn TFE_ContextListDevices(
     ctx: *mut TFE_Context,

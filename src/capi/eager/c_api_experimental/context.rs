@@ -3,7 +3,6 @@
 use std::ffi::{c_char, c_int, c_uchar};
 
 use millrace_eager::Tracing;
-use millrace_exec::LOCAL_TASK;
 
 use crate::boundary::{required, text, text_or_empty};
 use crate::c_api::function::TF_Function;
@@ -22,19 +21,13 @@ pub extern "C" fn TFE_ContextOptionsSetTfrt(
     }
 }
 
-/// The number by which a cluster knows the context. It is 0, as for any context that has joined none.
-#[unsafe(no_mangle)]
-pub extern "C" fn TFE_GetContextId(_ctx: *mut TFE_Context) -> u64 {
-    0
-}
-
 /// Fills the empty buffer `buf` with this process's job, replica and task, as a device name starts.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn TFE_HostAddressSpace(ctx: *mut TFE_Context, buf: Option<&mut TF_Buffer>) {
     // SAFETY: the caller passes a context.
     unsafe {
-        TFE_Context::with(ctx, None, |_| {
-            required(buf, "buf")?.fill(LOCAL_TASK.as_bytes())
+        TFE_Context::with(ctx, None, |context| {
+            required(buf, "buf")?.fill(context.host().spec().task().to_string().as_bytes())
         })
     };
 }

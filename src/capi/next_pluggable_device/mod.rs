@@ -1,4 +1,7 @@
-//! `tensorflow/c/experimental/next_pluggable_device/c_api.h`: resources and variables, for kernels from plugins.
+//! `tensorflow/c/experimental/next_pluggable_device/c_api.h`: resources, variables and coordination, for kernels from
+//! plugins.
+
+pub mod coordination;
 
 use std::ffi::{c_char, c_int, c_void};
 use std::ptr::null_mut;

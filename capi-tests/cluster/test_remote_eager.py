@@ -1,0 +1,159 @@
+"""TensorFlow's eager client on Millrace's servers, with one of TensorFlow's among them."""
+
+import contextlib
+
+import numpy as np
+import tensorflow as tf
+from servers import MILLRACE, TENSORFLOW, free_addresses, server
+from tensorflow.python.eager import context
+
+FIRST, SECOND, THEIRS = (f"/job:worker/replica:0/task:{index}/device:CPU:0" for index in range(3))
+CLIENT = "/job:localhost/replica:0/task:0/device:CPU:0"
+
+
+def fails(error, work):
+    try:
+        work()
+    except error:
+        return True
+    return False
+
+
+def check_ops_and_copies():
+    x = tf.constant([[1.0, 2.0], [3.0, 4.0]])
+    expected = x.numpy()
+    for device in [FIRST, SECOND, THEIRS, FIRST, THEIRS, SECOND]:
+        with tf.device(device):
+            x = tf.matmul(x, x) / 8
+        expected = expected @ expected / 8
+        assert x.device == device and x.shape == (2, 2)
+    np.testing.assert_allclose(x + 1, expected + 1, rtol=1e-4)
+    with tf.device(FIRST):
+        assert tf.strings.join([tf.constant(["a", "bc"]), "!"]).numpy().tolist() == [b"a!", b"bc!"]
+        assert tf.reduce_sum(tf.ones([1000, 1000], tf.int32)) == 1_000_000
+        assert [part.numpy().tolist() for part in tf.split(tf.range(4), 2)] == [[0, 1], [2, 3]]
+        assert fails(tf.errors.InvalidArgumentError, lambda: tf.matmul(x, tf.ones([3, 3])).numpy())
+        assert tf.add(1, 2) == 3
+
+
+def check_functions():
+    @tf.function
+    def collatz(n):
+        steps = 0
+        while n > 1:
+            n = n // 2 if n % 2 == 0 else 3 * n + 1
+            steps += 1
+        return steps
+
+    @tf.function
+    def relay(x):
+        for device in [FIRST, THEIRS, SECOND, CLIENT, FIRST]:
+            with tf.device(device):
+                x = x * 2 + 1
+        return x
+
+    with tf.device(FIRST):
+        assert collatz(tf.constant(27)) == 111
+    for device in [CLIENT, FIRST, THEIRS]:
+        with tf.device(device):
+            assert relay(tf.constant(0.0)) == 31
+
+
+def check_variables_and_loops():
+    variables = []
+    for device in [CLIENT, FIRST, SECOND, THEIRS]:
+        with tf.device(device):
+            variables.append(tf.Variable(0.0))
+
+    @tf.function
+    def count(times):
+        for _ in tf.range(times):
+            for variable in variables:
+                variable.assign_add(1.0)
+        return tf.add_n(variables)
+
+    # TensorFlow splits the loop if it is called here or on its own worker, and Millrace otherwise.
+    for calls, device in enumerate([CLIENT, FIRST, THEIRS], 1):
+        with tf.device(device):
+            assert count(tf.constant(5)) == 20 * calls
+    assert [variable.numpy() for variable in variables] == [15] * 4
+
+
+def train(weights_device, device):
+    rng = np.random.default_rng(0)
+    images, targets = rng.random([8, 6, 6, 1], np.float32), rng.random([8, 2], np.float32)
+    with tf.device(weights_device):
+        weights = [tf.Variable(rng.random(shape, np.float32) - 0.5) for shape in [(3, 3, 1, 4), (4,), (64, 2)]]
+
+    def loss(x, y):
+        hidden = tf.nn.relu(tf.nn.bias_add(tf.nn.conv2d(x, weights[0], 1, "VALID"), weights[1]))
+        return tf.reduce_mean(tf.square(tf.reshape(hidden, [-1, 64]) @ weights[2] - y))
+
+    def step(x, y):
+        with tf.GradientTape() as tape:
+            value = loss(x, y)
+        for weight, gradient in zip(weights, tape.gradient(value, weights), strict=True):
+            weight.assign_sub(0.05 * gradient)
+
+    with tf.device(device):
+        for run in [step, tf.function(step)] * 3:
+            run(tf.constant(images), tf.constant(targets))
+    return np.concatenate([weight.numpy().ravel() for weight in weights])
+
+
+def check_training():
+    expected = train(CLIENT, CLIENT)
+    for devices in [(FIRST, FIRST), (SECOND, FIRST), (THEIRS, FIRST), (FIRST, THEIRS), (FIRST, CLIENT)]:
+        np.testing.assert_allclose(train(*devices), expected, atol=1e-5, err_msg=str(devices))
+
+
+def check_datasets():
+    with tf.device(FIRST):
+        batches = tf.data.Dataset.range(6).map(lambda n: n * n).batch(3)
+        assert [batch.numpy().tolist() for batch in batches] == [[0, 1, 4], [9, 16, 25]]
+
+
+def check_async():
+    with tf.device(FIRST):
+        total = tf.Variable(0)
+    with tf.experimental.async_scope():
+        for n in range(200):
+            with tf.device(SECOND):
+                doubled = tf.add(n, n)
+            total.assign_add(doubled)
+    assert total.numpy() == 199 * 200
+
+
+def main():
+    *addresses, spare = free_addresses(4)
+    jobs = {"worker": addresses}
+    with contextlib.ExitStack() as stack:
+        kinds = [MILLRACE, MILLRACE, TENSORFLOW]
+        processes = [stack.enter_context(server(kind, jobs, "worker", index)) for index, kind in enumerate(kinds)]
+        tf.config.experimental_connect_to_cluster(tf.train.ClusterSpec(jobs), make_master_device_default=False)
+        assert [device.name for device in tf.config.list_logical_devices()][-3:] == [FIRST, SECOND, THEIRS]
+        check_ops_and_copies()
+        check_functions()
+        check_variables_and_loops()
+        check_training()
+        check_datasets()
+        check_async()
+
+        with tf.device(FIRST):
+            kept = tf.Variable(7)
+        processes[1].kill()
+        processes[1].wait()
+        assert context.check_alive("/job:worker/replica:0/task:0")
+        assert not context.check_alive("/job:worker/replica:0/task:1")
+        addresses[1] = spare
+        stack.enter_context(server(MILLRACE, jobs, "worker", 1))
+        definition = context.get_server_def()
+        next(job for job in definition.cluster.job if job.name == "worker").tasks[1] = spare
+        context.update_server_def(definition)
+        assert kept.numpy() == 7
+        check_ops_and_copies()
+        check_functions()
+
+
+if __name__ == "__main__":
+    main()
