@@ -24,7 +24,7 @@ static void a_graph_is_split_and_can_grow(const char *target) {
   TF_Output square = on(TASK_1, binary(graph, "Mul", "square", x, x));
   TF_Output sum = on(TASK_0, binary(graph, "AddV2", "sum", square, x));
   TF_Output product = on(TASK_1, binary(graph, "Mul", "product", sum, square));
-  TF_Output outputs[] = {product, sum, x, sum};
+  TF_Output outputs[] = {product, sum, square, sum};
   TF_Tensor *three = int_scalar(3), *results[4];
   Message options = {0};
   put_int(&options, 1, 3); /* trace_level */
@@ -32,7 +32,7 @@ static void a_graph_is_split_and_can_grow(const char *target) {
   TF_Buffer *metadata = TF_NewBuffer(), *traced = TF_NewBufferFromString(options.data, options.length);
   TF_SessionRun(session, traced, &x, &three, 1, outputs, results, 4, NULL, 0, metadata, status);
   CHECK_OK(status);
-  for (int i = 0; i < 4; i++) CHECK_EQ(take_int(results[i]), ((int[]){108, 12, 3, 12})[i]);
+  for (int i = 0; i < 4; i++) CHECK_EQ(take_int(results[i]), ((int[]){108, 12, 9, 12})[i]);
   CHECK(mentions(metadata, "task:0/device:CPU:0") && mentions(metadata, "task:1/device:CPU:0"));
   CHECK(mentions(metadata, "_Send"));
 

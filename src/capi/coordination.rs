@@ -24,7 +24,8 @@ pub unsafe extern "C" fn Millrace_GetTaskState(
     // SAFETY: the caller passes a context and a name.
     guard(status, || unsafe {
         let (task, state) = (text(task, "task")?, required(state, "state")?);
-        let error: Result<Option<Error>> = in_cluster!(agent(TFE_Context::get(ctx)?)?.task_error(task));
+        let error: Result<Option<Error>> =
+            in_cluster!(agent(TFE_Context::get(ctx)?)?.task_error(task));
         state.report(error?.as_ref());
         Ok(())
     });

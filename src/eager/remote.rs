@@ -133,16 +133,17 @@ impl Errand {
             return Ok(outputs);
         }
         let mut outputs = Vec::new();
-        self.engine.with_kernel(&self.op, device, |kernel, scratch| {
-            let call = Call {
-                kernel,
-                inputs,
-                device,
-                cancellation,
-            };
-            let wrap = |made| outputs.push(TensorHandle::new(made, device));
-            self.engine.run(&call, scratch, wrap)
-        })?;
+        self.engine
+            .with_kernel(&self.op, device, |kernel, scratch| {
+                let call = Call {
+                    kernel,
+                    inputs,
+                    device,
+                    cancellation,
+                };
+                let wrap = |made| outputs.push(TensorHandle::new(made, device));
+                self.engine.run(&call, scratch, wrap)
+            })?;
         Ok(outputs)
     }
 

@@ -57,7 +57,8 @@ pub unsafe extern "C" fn TFE_GetServerDef(
     guard(status, || {
         // SAFETY: the caller passes a string.
         let text = unsafe { c_str(text_proto, "text_proto") }?.to_bytes();
-        let encoded = from_text("ServerDef", text).map_err(|error| error.with_code(Code::Internal))?;
+        let encoded =
+            from_text("ServerDef", text).map_err(|error| error.with_code(Code::Internal))?;
         TF_Buffer::holding(&encoded)
     })
 }

@@ -34,7 +34,12 @@ pub unsafe extern "C" fn TF_GetCoordinationServiceAgent(
         TF_OpKernelContext::with(ctx, None, |call| {
             in_cluster!({
                 let slot = AgentSlot::of(&call.services);
-                Ok(slot.as_ref().map(std::sync::Arc::as_ptr).unwrap_or_default().cast_mut().cast())
+                Ok(slot
+                    .as_ref()
+                    .map(std::sync::Arc::as_ptr)
+                    .unwrap_or_default()
+                    .cast_mut()
+                    .cast())
             })
         })
     }
@@ -95,7 +100,10 @@ pub unsafe extern "C" fn TF_CoordinationServiceGetKeyValueWithTimeout(
 ) -> Option<Box<TF_Buffer>> {
     // SAFETY: the caller passes that many bytes, and an agent.
     guard(status, || unsafe {
-        ensure!(timeout_seconds > 0, "the timeout must be positive, but is {timeout_seconds}");
+        ensure!(
+            timeout_seconds > 0,
+            "the timeout must be positive, but is {timeout_seconds}"
+        );
         let timeout = Some(Duration::from_secs(timeout_seconds as u64));
         let key: &[u8] = array(key.cast(), key_size, "key")?;
         in_cluster!(TF_Buffer::holding(&live(agent)?.get(key, timeout)?))

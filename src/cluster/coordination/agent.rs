@@ -22,7 +22,9 @@ use crate::messages::{
     GetTaskStateRequest, HeartbeatRequest, InsertKeyValueRequest, KeyRequest, KeyValueEntry,
     RegisterTaskRequest, ReportErrorToServiceRequest, TaskRequest, WaitForAllTasksRequest,
 };
-use crate::rpc::{BoxFuture, Peer, Spawned, block_on, error_in_body, spawn, status_for_body, within};
+use crate::rpc::{
+    BoxFuture, Peer, Spawned, block_on, error_in_body, spawn, status_for_body, within,
+};
 use crate::unique_id;
 
 /// Between attempts to register with a leader that has not started yet.
@@ -87,7 +89,9 @@ impl Agent {
     /// Starts to register, unless it has done so or is not among the coordinated tasks.
     pub(crate) fn connect_later(self: &Arc<Self>) {
         let mut work = self.work.lock();
-        if self.terms.tasks.contains(&self.terms.own) && matches!(*self.phase.borrow(), Phase::Apart) {
+        if self.terms.tasks.contains(&self.terms.own)
+            && matches!(*self.phase.borrow(), Phase::Apart)
+        {
             self.phase.send_replace(Phase::Connecting);
             let agent = self.clone();
             *work = Some(spawn(async move {
@@ -156,7 +160,9 @@ impl Agent {
         };
         loop {
             tokio::time::sleep(timeout / 4).await;
-            let answer = self.leader.call_when_up(HEARTBEAT, &request, Some(timeout / 2));
+            let answer = self
+                .leader
+                .call_when_up(HEARTBEAT, &request, Some(timeout / 2));
             if within(Some(timeout), answer).await?.leader_incarnation != leader {
                 bail!(Aborted, "the leader has restarted");
             }
@@ -189,7 +195,9 @@ impl Agent {
         let is_connected = matches!(*self.phase.borrow(), Phase::Connected);
         if is_connected && !self.terms.config.agent_destruction_without_shutdown {
             let source_task = self.own();
-            let answer = self.leader.call(SHUTDOWN_TASK, &TaskRequest { source_task });
+            let answer = self
+                .leader
+                .call(SHUTDOWN_TASK, &TaskRequest { source_task });
             let meeting = self.terms.shutdown_timeout.unwrap_or_default();
             // Nobody is left to hear of a failure.
             _ = block_on(within(Some(meeting + self.terms.heartbeat_timeout), answer));
@@ -209,8 +217,14 @@ impl Agent {
         _ = block_on(phase.wait_for(|phase| !matches!(phase, Phase::Connecting)));
         match &*phase.borrow() {
             Phase::Connected => Ok(()),
-            Phase::Failed(error) => bail!(FailedPrecondition, "the task is in an error state: {error}"),
-            _ => bail!(FailedPrecondition, "{} is not connected to the coordination service", self.terms.own),
+            Phase::Failed(error) => {
+                bail!(FailedPrecondition, "the task is in an error state: {error}")
+            }
+            _ => bail!(
+                FailedPrecondition,
+                "{} is not connected to the coordination service",
+                self.terms.own
+            ),
         }
     }
 
@@ -227,7 +241,12 @@ impl Agent {
     /// Waits for a key's value. A task that fails meanwhile ends the wait, since it may be the one
     /// that was to insert it.
     pub fn get(&self, key: &[u8], timeout: Option<Duration>) -> Result<Bytes> {
-        let answer = self.leader.call(GET, &KeyRequest { key: try_copy(key)? });
+        let answer = self.leader.call(
+            GET,
+            &KeyRequest {
+                key: try_copy(key)?,
+            },
+        );
         let answer = self.ask(within(timeout, async {
             tokio::select! {
                 biased;
@@ -254,7 +273,12 @@ impl Agent {
 
     /// A key's value, or `NotFound`.
     pub fn try_get(&self, key: &[u8]) -> Result<Bytes> {
-        let answer = self.ask(self.leader.call(TRY_GET, &KeyRequest { key: try_copy(key)? }))?;
+        let answer = self.ask(self.leader.call(
+            TRY_GET,
+            &KeyRequest {
+                key: try_copy(key)?,
+            },
+        ))?;
         Ok(answer.kv.unwrap_or_default().value)
     }
 
@@ -276,7 +300,10 @@ impl Agent {
             counter: self.barrier_counts.lock().get(id).copied().unwrap_or(0),
         };
         let outcome = block_on(self.leader.call(BARRIER, &request));
-        if !outcome.as_ref().is_err_and(|error| error.code() == Code::Unavailable) {
+        if !outcome
+            .as_ref()
+            .is_err_and(|error| error.code() == Code::Unavailable)
+        {
             (self.barrier_counts.lock()).insert(id.to_owned(), request.counter + 1);
         }
         outcome.map(drop)
@@ -298,7 +325,10 @@ impl Agent {
     /// The error of a task that has failed.
     pub fn task_error(&self, task: &str) -> Result<Option<Error>> {
         let source_task = vec![Name::parse(task)?.to_proto()];
-        let answer = self.ask(self.leader.call(GET_TASK_STATE, &GetTaskStateRequest { source_task }))?;
+        let answer = self.ask(
+            self.leader
+                .call(GET_TASK_STATE, &GetTaskStateRequest { source_task }),
+        )?;
         let state = (answer.task_state.first())
             .ok_or_else(|| error!(Internal, "the leader's answer leaves {task} out"))?;
         Ok(error_in_body(state.error_code, &state.error_message).err())

@@ -38,7 +38,12 @@ pub(super) struct Leader {
 impl Leader {
     pub(super) fn new(terms: Arc<Terms>) -> Arc<Self> {
         let mut roster = Roster::default();
-        (roster.tasks).extend(terms.tasks.iter().map(|name| (name.clone(), Entry::default())));
+        (roster.tasks).extend(
+            terms
+                .tasks
+                .iter()
+                .map(|name| (name.clone(), Entry::default())),
+        );
         let leader = Arc::new(Self {
             terms,
             incarnation: unique_id() as u64,
@@ -50,7 +55,12 @@ impl Leader {
         leader
     }
 
-    pub(super) async fn register(&self, task: &Name, incarnation: u64, is_recoverable: bool) -> Result<()> {
+    pub(super) async fn register(
+        &self,
+        task: &Name,
+        incarnation: u64,
+        is_recoverable: bool,
+    ) -> Result<()> {
         let may_restart = is_recoverable || self.terms.config.allow_new_incarnation_to_reconnect;
         let refusal = {
             let mut roster = self.roster.lock();
@@ -61,7 +71,9 @@ impl Leader {
                 Health::Connected(_) if entry.incarnation == incarnation || is_recoverable => None,
                 Health::Connected(_) => Some(error!(Aborted, "{task} has restarted")),
                 Health::Failed(error) if may_restart && error.code() == Code::Unavailable => None,
-                Health::Failed(error) => bail!(Aborted, "{task} must be reset, as it has failed: {error}"),
+                Health::Failed(error) => {
+                    bail!(Aborted, "{task} must be reset, as it has failed: {error}")
+                }
             }
         };
         if let Some(refusal) = refusal {
@@ -70,7 +82,8 @@ impl Leader {
         }
         if self.terms.config.cluster_register_with_barrier {
             let timeout = Some(self.terms.register_timeout);
-            self.meet(REGISTER_BARRIER, 0, task, BTreeSet::new(), timeout).await?;
+            self.meet(REGISTER_BARRIER, 0, task, BTreeSet::new(), timeout)
+                .await?;
         }
         let mut roster = self.roster.lock();
         let entry = roster.entry(task)?;
@@ -84,7 +97,10 @@ impl Leader {
         match &mut entry.health {
             Health::Failed(error) => bail!(Aborted, "{task} has failed: {error}"),
             _ if entry.incarnation != incarnation => {
-                bail!(Aborted, "{task} is not the process that registered under that name")
+                bail!(
+                    Aborted,
+                    "{task} is not the process that registered under that name"
+                )
             }
             Health::Connected(last) => *last = Instant::now(),
             // It may have been sent just before the task's shutdown.
@@ -94,10 +110,19 @@ impl Leader {
     }
 
     /// Waits until every task has brought its devices, and returns them all, numbered in order.
-    pub(super) async fn exchange_devices(&self, task: &Name, devices: DeviceInfo) -> Result<DeviceInfo> {
-        self.roster.lock().entry(task)?.devices.get_or_insert(devices);
+    pub(super) async fn exchange_devices(
+        &self,
+        task: &Name,
+        devices: DeviceInfo,
+    ) -> Result<DeviceInfo> {
+        self.roster
+            .lock()
+            .entry(task)?
+            .devices
+            .get_or_insert(devices);
         let timeout = Some(self.terms.register_timeout);
-        self.meet(DEVICES_BARRIER, 0, task, BTreeSet::new(), timeout).await?;
+        self.meet(DEVICES_BARRIER, 0, task, BTreeSet::new(), timeout)
+            .await?;
         let roster = self.roster.lock();
         let all = roster.tasks.values().flat_map(|entry| &entry.devices);
         let mut device: Vec<_> = all.flat_map(|own| own.device.clone()).collect();
@@ -113,8 +138,15 @@ impl Leader {
         let staying: BTreeSet<_> = (self.roster.lock().tasks.iter())
             .filter_map(|(name, entry)| (!entry.is_recoverable).then(|| name.clone()))
             .collect();
-        let met = match self.terms.shutdown_timeout.filter(|_| staying.contains(task)) {
-            Some(timeout) => self.meet(SHUTDOWN_BARRIER, 0, task, staying, Some(timeout)).await,
+        let met = match self
+            .terms
+            .shutdown_timeout
+            .filter(|_| staying.contains(task))
+        {
+            Some(timeout) => {
+                self.meet(SHUTDOWN_BARRIER, 0, task, staying, Some(timeout))
+                    .await
+            }
             None => Ok(0),
         };
         met.and(self.disconnect(task))
@@ -131,7 +163,10 @@ impl Leader {
 
     pub(super) fn report(&self, task: &Name, error: &Error) -> Result<()> {
         if !matches!(self.roster.lock().entry(task)?.health, Health::Connected(_)) {
-            bail!(FailedPrecondition, "{task} is not connected, or has failed already");
+            bail!(
+                FailedPrecondition,
+                "{task} is not connected, or has failed already"
+            );
         }
         self.fail(task, error, true);
         Ok(())
@@ -139,12 +174,15 @@ impl Leader {
 
     fn fail(&self, task: &Name, error: &Error, is_reported_error: bool) {
         let mut roster = self.roster.lock();
-        let is_failed = roster.set_health(task, Health::Failed(error.clone())).is_ok();
+        let is_failed = roster
+            .set_health(task, Health::Failed(error.clone()))
+            .is_ok();
         let is_spared = self.terms.config.recoverable_jobs.contains(&task.job);
         if !is_failed || is_spared || roster.tasks[task].is_recoverable {
             return;
         }
-        self.failure.send_modify(|first| _ = first.get_or_insert(error.clone()));
+        self.failure
+            .send_modify(|first| _ = first.get_or_insert(error.clone()));
         let (error_code, error_message) = status_for_body(error);
         let request = ReportErrorToTaskRequest {
             error_code,
@@ -169,7 +207,11 @@ impl Leader {
     /// Waits for a failure that concerns all.
     pub(super) async fn next_failure(&self) -> Error {
         let mut failure = self.failure.subscribe();
-        let first = failure.wait_for(Option::is_some).await.ok().and_then(|first| first.clone());
+        let first = failure
+            .wait_for(Option::is_some)
+            .await
+            .ok()
+            .and_then(|first| first.clone());
         first.unwrap_or_else(|| error!(Cancelled, "the coordination service has stopped"))
     }
 
@@ -209,7 +251,13 @@ impl Leader {
             let (mut roster, now) = (self.roster.lock(), Instant::now());
             roster.expire(now);
             let deadline = timeout.and_then(|timeout| now.checked_add(timeout));
-            let arrival = Arrival { id, counter, task, tasks, deadline };
+            let arrival = Arrival {
+                id,
+                counter,
+                task,
+                tasks,
+                deadline,
+            };
             (roster.arrive(arrival)?, roster.deadline(id))
         };
         if let Some(deadline) = deadline {
@@ -227,7 +275,10 @@ impl Leader {
 }
 
 fn superseded(id: &str) -> Error {
-    error!(Cancelled, "the task has come to the barrier '{id}' again, or has left")
+    error!(
+        Cancelled,
+        "the task has come to the barrier '{id}' again, or has left"
+    )
 }
 
 async fn watch_heartbeats(leader: Weak<Leader>) {

@@ -74,7 +74,8 @@ struct Terms {
 
 impl Terms {
     fn of(task: &Task, def: &ServerDef) -> Result<Option<Self>> {
-        let encoded = (def.default_session_config.as_ref()).and_then(|all| all.experimental.clone());
+        let encoded =
+            (def.default_session_config.as_ref()).and_then(|all| all.experimental.clone());
         let options: CoordinationOptions = decode(encoded.unwrap_or_default())?;
         let config = options.coordination_config.unwrap_or_default();
         match &*config.service_type {
@@ -86,20 +87,32 @@ impl Terms {
                 "the coordination service's type must be \"standalone\", not {other:?}"
             ),
         }
-        let (cluster, own) = (task.view(Some(def), false)?.cluster, Name::parse(&def.task_name())?);
+        let (cluster, own) = (
+            task.view(Some(def), false)?.cluster,
+            Name::parse(&def.task_name())?,
+        );
         let leaders = [&config.service_leader, &options.collective_group_leader];
         let leader = match leaders.into_iter().find(|name| !name.is_empty()) {
             Some(name) => Name::parse(name)?,
-            None => Name { index: 0, ..own.clone() },
+            None => Name {
+                index: 0,
+                ..own.clone()
+            },
         };
         ensure!(
             cluster.address(&leader.to_string()).is_some(),
             "the coordination service's leader, {leader}, is not in the cluster"
         );
-        let mut tasks = cluster.tasks().map(Name::parse).collect::<Result<Vec<_>>>()?;
+        let mut tasks = cluster
+            .tasks()
+            .map(Name::parse)
+            .collect::<Result<Vec<_>>>()?;
         let jobs = &config.coordinated_job_list;
         if !jobs.is_empty() {
-            tasks.retain(|task| jobs.iter().any(|job| job.name == task.job && task.index < job.num_tasks));
+            tasks.retain(|task| {
+                jobs.iter()
+                    .any(|job| job.name == task.job && task.index < job.num_tasks)
+            });
             let wanted: i64 = jobs.iter().map(|job| i64::from(job.num_tasks)).sum();
             ensure!(
                 tasks.len() as i64 == wanted,
@@ -108,7 +121,8 @@ impl Terms {
             );
         }
         Ok(Some(Self {
-            heartbeat_timeout: positive(config.heartbeat_timeout_in_ms).unwrap_or(HEARTBEAT_TIMEOUT),
+            heartbeat_timeout: positive(config.heartbeat_timeout_in_ms)
+                .unwrap_or(HEARTBEAT_TIMEOUT),
             register_timeout: (positive(config.cluster_register_timeout_in_ms))
                 .unwrap_or(task.settings().startup_timeout),
             shutdown_timeout: positive(config.shutdown_barrier_timeout_in_ms),

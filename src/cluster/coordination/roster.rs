@@ -65,8 +65,12 @@ pub(super) struct Roster {
 
 impl Roster {
     pub(super) fn entry(&mut self, task: &Name) -> Result<&mut Entry> {
-        (self.tasks.get_mut(task))
-            .ok_or_else(|| error!(InvalidArgument, "{task} is not one of the coordinated tasks"))
+        (self.tasks.get_mut(task)).ok_or_else(|| {
+            error!(
+                InvalidArgument,
+                "{task} is not one of the coordinated tasks"
+            )
+        })
     }
 
     /// Marks a task as failed or gone, and ends the barriers that it will now never reach.
@@ -85,13 +89,27 @@ impl Roster {
     }
 
     /// The result has the barrier's counter once all have come.
-    pub(super) fn arrive(&mut self, arrival: Arrival<'_>) -> Result<oneshot::Receiver<Result<i64>>> {
-        let Arrival { id, task, mut counter, mut tasks, deadline } = arrival;
+    pub(super) fn arrive(
+        &mut self,
+        arrival: Arrival<'_>,
+    ) -> Result<oneshot::Receiver<Result<i64>>> {
+        let Arrival {
+            id,
+            task,
+            mut counter,
+            mut tasks,
+            deadline,
+        } = arrival;
         if tasks.is_empty() {
             tasks.extend(self.tasks.keys().cloned());
         }
-        tasks.iter().try_for_each(|each| self.entry(each).map(drop))?;
-        ensure!(tasks.contains(task), "{task} takes no part in the barrier '{id}'");
+        tasks
+            .iter()
+            .try_for_each(|each| self.entry(each).map(drop))?;
+        ensure!(
+            tasks.contains(task),
+            "{task} takes no part in the barrier '{id}'"
+        );
 
         let latest = self.barriers.get(id);
         let open = latest.map_or(0, |each| each.counter + i64::from(each.outcome.is_some()));
@@ -103,7 +121,8 @@ impl Roster {
             let barrier = self.new_barrier(counter, tasks.clone(), deadline);
             self.barriers.insert(id.to_owned(), barrier);
         }
-        let Some(barrier) = (self.barriers.get_mut(id)).filter(|each| each.counter == counter) else {
+        let Some(barrier) = (self.barriers.get_mut(id)).filter(|each| each.counter == counter)
+        else {
             bail!(
                 Internal,
                 "{task} is at use #{counter} of the barrier '{id}', but the service at #{open}; \
@@ -113,17 +132,26 @@ impl Roster {
         let (sender, receiver) = oneshot::channel();
         barrier.waiting.insert(task.clone(), sender);
         if barrier.tasks != tasks {
-            barrier.end(Err(error!(InvalidArgument, "the tasks at the barrier '{id}' disagree on who takes part")));
+            barrier.end(Err(error!(
+                InvalidArgument,
+                "the tasks at the barrier '{id}' disagree on who takes part"
+            )));
         } else if barrier.outcome.is_some() || barrier.waiting.len() == tasks.len() {
             barrier.end(Ok(()));
         }
         Ok(receiver)
     }
 
-    fn new_barrier(&self, counter: i64, tasks: BTreeSet<Name>, deadline: Option<Instant>) -> Barrier {
-        let failed = tasks.iter().map(|name| (name, &self.tasks[name])).find(|(_, entry)| {
-            matches!(entry.health, Health::Failed(_)) && !entry.is_recoverable
-        });
+    fn new_barrier(
+        &self,
+        counter: i64,
+        tasks: BTreeSet<Name>,
+        deadline: Option<Instant>,
+    ) -> Barrier {
+        let failed = tasks
+            .iter()
+            .map(|name| (name, &self.tasks[name]))
+            .find(|(_, entry)| matches!(entry.health, Health::Failed(_)) && !entry.is_recoverable);
         Barrier {
             outcome: failed.map(|(name, entry)| Err(absence(name, &entry.health))),
             counter,
@@ -142,10 +170,14 @@ impl Roster {
     pub(super) fn expire(&mut self, now: Instant) {
         for (id, barrier) in &mut self.barriers {
             if barrier.outcome.is_none() && barrier.deadline.is_some_and(|end| end <= now) {
-                let late = (barrier.tasks.iter()).filter(|task| !barrier.waiting.contains_key(task));
+                let late =
+                    (barrier.tasks.iter()).filter(|task| !barrier.waiting.contains_key(task));
                 let late: Vec<_> = late.map(Name::to_string).collect();
                 let late = late.join(", ");
-                barrier.end(Err(error!(DeadlineExceeded, "Barrier timed out: '{id}' still waits for {late}")));
+                barrier.end(Err(error!(
+                    DeadlineExceeded,
+                    "Barrier timed out: '{id}' still waits for {late}"
+                )));
             }
         }
     }
@@ -157,9 +189,15 @@ impl Roster {
         }
         let is_open = |each: &&mut Barrier| each.counter == counter && each.outcome.is_none();
         let Some(barrier) = self.barriers.get_mut(id).filter(is_open) else {
-            bail!(FailedPrecondition, "use #{counter} of the barrier '{id}' is not open");
+            bail!(
+                FailedPrecondition,
+                "use #{counter} of the barrier '{id}' is not open"
+            );
         };
-        barrier.end(Err(error!(Cancelled, "{task} cancelled the barrier '{id}'")));
+        barrier.end(Err(error!(
+            Cancelled,
+            "{task} cancelled the barrier '{id}'"
+        )));
         Ok(())
     }
 }
@@ -167,7 +205,10 @@ impl Roster {
 fn absence(task: &Name, health: &Health) -> Error {
     match health {
         Health::Failed(error) => error!(Internal, "the barrier fails because {task} has: {error}"),
-        _ => error!(Internal, "the barrier fails because {task} has disconnected"),
+        _ => error!(
+            Internal,
+            "the barrier fails because {task} has disconnected"
+        ),
     }
 }
 
@@ -184,12 +225,19 @@ mod tests {
 
     fn roster() -> Roster {
         Roster {
-            tasks: (0..3).map(|index| (name(index), Entry::default())).collect(),
+            tasks: (0..3)
+                .map(|index| (name(index), Entry::default()))
+                .collect(),
             ..Roster::default()
         }
     }
 
-    fn arrive(roster: &mut Roster, task: i32, counter: i64, tasks: &[i32]) -> Result<oneshot::Receiver<Result<i64>>> {
+    fn arrive(
+        roster: &mut Roster,
+        task: i32,
+        counter: i64,
+        tasks: &[i32],
+    ) -> Result<oneshot::Receiver<Result<i64>>> {
         roster.arrive(Arrival {
             id: "b",
             counter,
@@ -212,9 +260,15 @@ mod tests {
         assert_eq!(code(first), Code::Ok);
 
         let first = arrive(roster, 0, 1, &[0, 2]).unwrap();
-        assert_eq!(code(arrive(roster, 2, 1, &[]).unwrap()), Code::InvalidArgument);
+        assert_eq!(
+            code(arrive(roster, 2, 1, &[]).unwrap()),
+            Code::InvalidArgument
+        );
         assert_eq!(code(first), Code::InvalidArgument);
-        assert_eq!(arrive(roster, 0, 5, &[]).unwrap_err().code(), Code::Internal);
+        assert_eq!(
+            arrive(roster, 0, 5, &[]).unwrap_err().code(),
+            Code::Internal
+        );
     }
 
     #[test]
@@ -232,7 +286,9 @@ mod tests {
         let roster = &mut roster();
         roster.entry(&name(1)).unwrap().is_recoverable = true;
         let first = arrive(roster, 0, 0, &[0, 1]).unwrap();
-        roster.set_health(&name(1), Health::Failed(error!(Unavailable, "lost"))).unwrap();
+        roster
+            .set_health(&name(1), Health::Failed(error!(Unavailable, "lost")))
+            .unwrap();
         assert!(first.is_empty());
         assert_eq!(code(arrive(roster, 1, 0, &[0, 1]).unwrap()), Code::Ok);
         assert_eq!(code(first), Code::Ok);

@@ -108,7 +108,9 @@ async fn poll_for_error(task: Arc<Task>, _: TaskRequest) -> Result<Empty> {
 async fn hear_error(task: Arc<Task>, request: ReportErrorToTaskRequest) -> Result<Empty> {
     let roles = task.state::<Roles>().0.lock().clone();
     let (agent, _) = roles.ok_or_else(|| error!(Internal, "the task has no coordination agent"))?;
-    let source = request.error_payload.and_then(|payload| payload.source_task);
+    let source = request
+        .error_payload
+        .and_then(|payload| payload.source_task);
     if let Err(error) = error_in_body(request.error_code, &request.error_message) {
         agent.fail(error.within(format!("Error reported from {}", Name::of(source.as_ref()))));
     }
@@ -122,7 +124,10 @@ async fn report_error(task: Arc<Task>, request: ReportErrorToServiceRequest) -> 
     leader(&task)?.report(&source, &error).map(|()| Empty {})
 }
 
-async fn task_states(task: Arc<Task>, request: GetTaskStateRequest) -> Result<GetTaskStateResponse> {
+async fn task_states(
+    task: Arc<Task>,
+    request: GetTaskStateRequest,
+) -> Result<GetTaskStateResponse> {
     let leader = leader(&task)?;
     let states = (request.source_task.iter()).map(|each| leader.state(&Name::of(Some(each))));
     let task_state = states.collect::<Result<_>>()?;
@@ -153,7 +158,9 @@ async fn increment(task: Arc<Task>, request: IncrementKeyValueRequest) -> Result
 async fn list(task: Arc<Task>, KeyRequest { key }: KeyRequest) -> Result<GetKeyValueDirResponse> {
     let found = leader(&task)?.store.list(&key).into_iter();
     Ok(GetKeyValueDirResponse {
-        kv: found.map(|(key, value)| KeyValueEntry { key, value }).collect(),
+        kv: found
+            .map(|(key, value)| KeyValueEntry { key, value })
+            .collect(),
         directory_key: key,
     })
 }
@@ -165,7 +172,10 @@ async fn delete(task: Arc<Task>, request: DeleteKeyValueRequest) -> Result<Empty
 }
 
 async fn barrier(task: Arc<Task>, request: BarrierRequest) -> Result<BarrierResponse> {
-    let (id, source) = (checked(&request.barrier_id)?, Name::of(request.source_task.as_ref()));
+    let (id, source) = (
+        checked(&request.barrier_id)?,
+        Name::of(request.source_task.as_ref()),
+    );
     let tasks = request.tasks.iter().map(Some).map(Name::of).collect();
     let timeout = Duration::from_millis(request.barrier_timeout_in_ms.max(0) as u64);
     let counter = (leader(&task)?.meet(id, request.counter, &source, tasks, Some(timeout))).await?;
@@ -173,12 +183,18 @@ async fn barrier(task: Arc<Task>, request: BarrierRequest) -> Result<BarrierResp
 }
 
 async fn cancel_barrier(task: Arc<Task>, request: CancelBarrierRequest) -> Result<Empty> {
-    let (id, source) = (checked(&request.barrier_id)?, Name::of(request.source_task.as_ref()));
+    let (id, source) = (
+        checked(&request.barrier_id)?,
+        Name::of(request.source_task.as_ref()),
+    );
     leader(&task)?.cancel_barrier(id, request.counter, &source)?;
     Ok(Empty {})
 }
 
 fn checked(id: &str) -> Result<&str> {
-    ensure!(!id.starts_with('\n'), "a barrier's name cannot start with a line break");
+    ensure!(
+        !id.starts_with('\n'),
+        "a barrier's name cannot start with a line break"
+    );
     Ok(id)
 }

@@ -11,7 +11,9 @@ use tokio::sync::watch;
 pub(super) struct Store(watch::Sender<BTreeMap<Vec<u8>, Bytes>>);
 
 fn normal(key: &[u8]) -> Vec<u8> {
-    let parts = key.split(|&byte| byte == b'/').filter(|part| !part.is_empty());
+    let parts = key
+        .split(|&byte| byte == b'/')
+        .filter(|part| !part.is_empty());
     parts.collect::<Vec<_>>().join(&b'/')
 }
 
@@ -29,7 +31,11 @@ impl Store {
             is_free
         });
         if !is_inserted {
-            bail!(AlreadyExists, "Config key {} already exists.", key.escape_ascii());
+            bail!(
+                AlreadyExists,
+                "Config key {} already exists.",
+                key.escape_ascii()
+            );
         }
         Ok(())
     }
@@ -56,7 +62,9 @@ impl Store {
         let mut sum = None;
         self.0.send_modify(|values| {
             let value = values.entry(normal(key)).or_insert("0".into());
-            let number = str::from_utf8(value).ok().and_then(|text| text.parse::<i64>().ok());
+            let number = str::from_utf8(value)
+                .ok()
+                .and_then(|text| text.parse::<i64>().ok());
             if let Some(number) = number.and_then(|number| number.checked_add(increment)) {
                 *value = number.to_string().into();
                 sum = Some(value.clone());
@@ -64,7 +72,10 @@ impl Store {
         });
         sum.ok_or_else(|| {
             let key = key.escape_ascii();
-            error!(FailedPrecondition, "{increment} cannot be added to the value of {key}")
+            error!(
+                FailedPrecondition,
+                "{increment} cannot be added to the value of {key}"
+            )
         })
     }
 

@@ -177,7 +177,8 @@ impl Client {
         let cluster = Cluster::new(&def.cluster.clone().unwrap_or_default())?;
         let former = self.member.view();
         let kept = self.survivors(&former, &cluster, change.patience);
-        let is_new = |name: &&str| *name != def.task_name() && !kept.iter().any(|link| link.task() == *name);
+        let is_new =
+            |name: &&str| *name != def.task_name() && !kept.iter().any(|link| link.task() == *name);
         let added = self.meet(&cluster, cluster.tasks().filter(is_new), change.patience)?;
 
         // From here on the tasks change, so the update is carried through. One that misses it is
@@ -199,9 +200,12 @@ impl Client {
         self.server.task().set_cluster(cluster);
         self.member.set_view(change.view_id, links);
         self.publish(context);
-        let period = u64::try_from(change.keep_alive_secs).ok().filter(|&secs| secs > 0);
+        let period = u64::try_from(change.keep_alive_secs)
+            .ok()
+            .filter(|&secs| secs > 0);
         let member = Arc::downgrade(&self.member);
-        settings.keep_alive = period.map(|secs| spawn(keep_alive(member, Duration::from_secs(secs) / 3)));
+        settings.keep_alive =
+            period.map(|secs| spawn(keep_alive(member, Duration::from_secs(secs) / 3)));
         settings.def = def;
         told.into_iter().collect()
     }
@@ -216,22 +220,30 @@ impl Client {
         );
         let address = self.server.target().trim_start_matches("grpc://");
         crate::server::set_own_address(&mut def, address);
-        def.cluster_device_filters.clone_from(&former.cluster_device_filters);
+        def.cluster_device_filters
+            .clone_from(&former.cluster_device_filters);
         Ok(def)
     }
 
     /// The links whose tasks are where they were, and still have the context as it is.
     fn survivors(&self, view: &View, cluster: &Cluster, patience: Patience) -> Vec<Arc<Link>> {
-        let has_stayed = |link: &&Arc<Link>| cluster.address(link.task()) == Some(link.peer().address());
+        let has_stayed =
+            |link: &&Arc<Link>| cluster.address(link.task()) == Some(link.peer().address());
         let stayed: Vec<_> = view.links.iter().filter(has_stayed).collect();
         let context_id = self.context_id();
         let ask = |link: &&Arc<Link>| {
-            let answer = link.peer().call(KEEP_ALIVE, &KeepAliveRequest { context_id });
+            let answer = link
+                .peer()
+                .call(KEEP_ALIVE, &KeepAliveRequest { context_id });
             spawn(within(patience.total(), answer))
         };
         let answers = gather(stayed.iter().map(ask).collect());
         (stayed.into_iter().zip(answers))
-            .filter(|(_, answer)| answer.as_ref().is_ok_and(|its| its.context_view_id == view.id))
+            .filter(|(_, answer)| {
+                answer
+                    .as_ref()
+                    .is_ok_and(|its| its.context_view_id == view.id)
+            })
             .map(|(link, _)| link.clone())
             .collect()
     }
@@ -252,7 +264,9 @@ impl Client {
                 Link::new(context_id, peer, devices, timeout)
             }))
         };
-        gather(tasks.map(meet).collect::<Result<_>>()?).into_iter().collect()
+        gather(tasks.map(meet).collect::<Result<_>>()?)
+            .into_iter()
+            .collect()
     }
 
     /// Makes or updates the context in a task.
@@ -373,7 +387,11 @@ fn gather<T>(all: Vec<Spawned<T>>) -> Vec<Result<T>> {
 }
 
 /// A task's devices, named after it: a server need not know what this cluster calls it.
-async fn list_devices(peer: &Peer, task: &str, patience: Patience) -> Result<Vec<DeviceAttributes>> {
+async fn list_devices(
+    peer: &Peer,
+    task: &str,
+    patience: Patience,
+) -> Result<Vec<DeviceAttributes>> {
     let status = peer.call_when_up(GET_STATUS, &Empty {}, patience.total());
     let mut devices = match within(patience.total(), status).await {
         Err(error) if patience.timeout.is_some() && error.code() == Code::Unavailable => {
@@ -395,11 +413,16 @@ fn visible(
     devices: &[DeviceAttributes],
 ) -> Result<Vec<DeviceAttributes>> {
     let mut jobs = def.cluster_device_filters.iter().flat_map(|all| &all.jobs);
-    let Some(filters) = jobs.find(|each| each.name == job).and_then(|job| job.tasks.get(&index))
+    let Some(filters) = jobs
+        .find(|each| each.name == job)
+        .and_then(|job| job.tasks.get(&index))
     else {
         return Ok(devices.to_vec());
     };
-    let filters = filters.device_filters.iter().map(|filter| DeviceSpec::parse(filter));
+    let filters = filters
+        .device_filters
+        .iter()
+        .map(|filter| DeviceSpec::parse(filter));
     let filters = filters.collect::<Result<Vec<_>>>()?;
     let passes = |each: &&DeviceAttributes| {
         let matches = |device| filters.iter().any(|filter| filter.matches(device));
@@ -417,9 +440,13 @@ async fn keep_alive(member: Weak<Member>, period: Duration) -> Result<()> {
         };
         let context_id = member.context_id;
         for link in &member.view().links {
-            let answer = link.peer().call(KEEP_ALIVE, &KeepAliveRequest { context_id });
+            let answer = link
+                .peer()
+                .call(KEEP_ALIVE, &KeepAliveRequest { context_id });
             // A task that has lost the context says so to the next op.
-            detach(Box::pin(async move { _ = within(Some(3 * period), answer).await }));
+            detach(Box::pin(async move {
+                _ = within(Some(3 * period), answer).await
+            }));
         }
     }
 }

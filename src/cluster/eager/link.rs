@@ -166,7 +166,9 @@ impl Link {
                 ..RemoteTensorHandle::default()
             })
         });
-        let queue = releases.chain(items).map(|item| QueueItem { item: Some(item) });
+        let queue = releases
+            .chain(items)
+            .map(|item| QueueItem { item: Some(item) });
         EnqueueRequest {
             context_id: self.context_id,
             queue: queue.collect(),
@@ -225,7 +227,11 @@ impl Link {
     }
 
     /// Sends an op, and does not wait for it.
-    pub(super) fn start(self: &Arc<Self>, call: &Call, inputs: Vec<input::Item>) -> Result<Started> {
+    pub(super) fn start(
+        self: &Arc<Self>,
+        call: &Call,
+        inputs: Vec<input::Item>,
+    ) -> Result<Started> {
         let (request, position, outputs) = self.prepare(call, inputs)?;
         Ok(Started {
             link: self.clone(),
@@ -276,7 +282,10 @@ impl Link {
         while let Some((outbox, mut inbox)) = self.idle_streams.lock().pop() {
             // An idle stream has nothing to read, unless its connection has been lost.
             let idle = &mut Context::from_waker(Waker::noop());
-            if pin!(inbox.next::<EnqueueResponse>()).poll(idle).is_pending() {
+            if pin!(inbox.next::<EnqueueResponse>())
+                .poll(idle)
+                .is_pending()
+            {
                 return (outbox, inbox);
             }
         }
@@ -307,8 +316,11 @@ async fn release_later(link: Weak<Link>) {
 
 /// What a response says of the item at `position` in its request.
 pub(super) fn answer(mut response: EnqueueResponse, position: usize) -> Result<QueueResponse> {
-    (response.queue_response.get_mut(position).map(std::mem::take))
-        .ok_or_else(|| error!(Internal, "the task's response leaves the op out"))
+    (response
+        .queue_response
+        .get_mut(position)
+        .map(std::mem::take))
+    .ok_or_else(|| error!(Internal, "the task's response leaves the op out"))
 }
 
 /// Gives an op's outputs their shapes.

@@ -103,7 +103,11 @@ impl Pipelines {
         failed.iter().for_each(|pipeline| pipeline.reader.abort());
     }
 
-    fn answered(&self, number: usize, response: crate::messages::eager::EnqueueResponse) -> Result<()> {
+    fn answered(
+        &self,
+        number: usize,
+        response: crate::messages::eager::EnqueueResponse,
+    ) -> Result<()> {
         let mut state = self.0.lock();
         let pipeline = state.open.iter_mut().find(|each| each.number == number);
         let Some(sent) = pipeline.map(|pipeline| &mut pipeline.sent) else {

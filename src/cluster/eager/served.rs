@@ -31,7 +31,15 @@ use crate::{Task, WorkerSession, task_of, tensors};
 const LIGHT_ELEMENTS: usize = 1024;
 
 /// These take no longer than their inputs are large, whatever the values.
-const LIGHT_OPS: [&str; 7] = ["AddV2", "AssignVariableOp", "Cast", "Identity", "Mul", "ReadVariableOp", "Sub"];
+const LIGHT_OPS: [&str; 7] = [
+    "AddV2",
+    "AssignVariableOp",
+    "Cast",
+    "Identity",
+    "Mul",
+    "ReadVariableOp",
+    "Sub",
+];
 
 pub(super) struct Served {
     task: Arc<Task>,
@@ -193,7 +201,8 @@ impl Served {
         let device = run.view.device(&operation.device)?;
         let resource = inputs.iter().find(|input| input.dtype() == DType::Resource);
         let device = resource.map_or(device, |resource| resource.device());
-        if tensors.is_empty() || !tensors.iter().all(is_light) || !run.view.local.contains(&device) {
+        if tensors.is_empty() || !tensors.iter().all(is_light) || !run.view.local.contains(&device)
+        {
             return Ok(None);
         }
         let (kernels, call) = (&self.member.kernels, self.call(operation, device)?);
@@ -221,7 +230,9 @@ impl Served {
                     self.store((sent.op_id, output), value);
                 }
             }
-            Item::SendPackedHandle(sent) => self.store((sent.op_id, 0), self.pack(&run.view, sent)?),
+            Item::SendPackedHandle(sent) => {
+                self.store((sent.op_id, 0), self.pack(&run.view, sent)?)
+            }
             Item::RegisterFunction(registration) => self.register(registration)?,
             Item::RemoveFunction(removal) => self.remove(&removal.function_name)?,
             other => return Ok(self.try_at_once(other)?.unwrap_or_default()),
@@ -389,7 +400,11 @@ impl Served {
 
     fn send(&self, operation: &Operation, inputs: &[&Tensor]) -> Result<QueueResponse> {
         let &[tensor] = inputs else {
-            bail!(InvalidArgument, "_Send takes one input, not {}", inputs.len());
+            bail!(
+                InvalidArgument,
+                "_Send takes one input, not {}",
+                inputs.len()
+            );
         };
         let key = Rendezvous::key_of_node(&Attrs::decode(&operation.attrs)?, Iteration::default())?;
         self.rendezvous.send(key, tensor.clone())?;
@@ -406,7 +421,10 @@ impl Served {
             false => receive_tensor(&session.cluster.peer(sender)?, step, key.to_string()).await?,
         };
         let (sent, wanted) = (tensor.dtype(), attrs.dtype("tensor_type")?);
-        ensure!(sent == wanted, "{sender} sent a {sent} tensor for a {wanted} one");
+        ensure!(
+            sent == wanted,
+            "{sender} sent a {sent} tensor for a {wanted} one"
+        );
         let device = self.member.view().device(&operation.device)?;
         self.keep(operation, &[], handles(vec![tensor], device))
     }

@@ -97,9 +97,15 @@ fn create_context(
             agent.connect_later();
         }
     }
-    let patience = u64::try_from(request.keep_alive_secs).ok().filter(|&secs| secs > 0);
+    let patience = u64::try_from(request.keep_alive_secs)
+        .ok()
+        .filter(|&secs| secs > 0);
     let _expiry = patience.map(Duration::from_secs).map(|patience| {
-        spawn(expire(Arc::downgrade(&contexts), Arc::downgrade(&served), patience))
+        spawn(expire(
+            Arc::downgrade(&contexts),
+            Arc::downgrade(&served),
+            patience,
+        ))
     });
     let device_attributes = served.device_attributes();
     let former = contexts.0.lock().insert(id, Entry { served, _expiry });
@@ -127,7 +133,10 @@ fn update_context(
     _: &Arc<Cancellation>,
 ) -> Result<UpdateContextResponse> {
     let served = task.state::<Contexts>().get(request.context_id)?;
-    let (def, devices) = (request.server_def.as_ref(), &request.cluster_device_attributes);
+    let (def, devices) = (
+        request.server_def.as_ref(),
+        &request.cluster_device_attributes,
+    );
     served.update(request.context_view_id, def, devices)?;
     let device_attributes = served.device_attributes();
     Ok(UpdateContextResponse { device_attributes })
@@ -173,7 +182,8 @@ async fn enqueue(task: Arc<Task>, request: EnqueueRequest) -> Result<EnqueueResp
     let served = task.state::<Contexts>().get(request.context_id)?;
     let mut queue_response = Vec::with_capacity(request.queue.len());
     for item in request.queue {
-        let item = (item.item).ok_or_else(|| error!(Unimplemented, "an item is of no known kind"))?;
+        let item =
+            (item.item).ok_or_else(|| error!(Unimplemented, "an item is of no known kind"))?;
         queue_response.push(match &item {
             Item::Operation(operation) if operation.name == "_Recv" => {
                 served.receive(operation).await?

@@ -162,7 +162,10 @@ impl Away {
         let channel = Attrs::default()
             .with("tensor_name", format!("{:x}", unique_id()).as_str())
             .with("send_device", self.device.to_string().as_str())
-            .with("send_device_incarnation", self.link.incarnation(self.device) as i64)
+            .with(
+                "send_device_incarnation",
+                self.link.incarnation(self.device) as i64,
+            )
             .with("recv_device", target.host().to_string().as_str())
             .with("client_terminated", false);
         let send = Call::primitive("_Send", channel.with("T", self.dtype), self.device, &[]);
@@ -187,7 +190,6 @@ impl Away {
         }
         Ok(())
     }
-
 }
 
 impl RemoteValue for Away {

@@ -65,7 +65,10 @@ impl View {
         away.link.check()?;
         let Some(at) = (self.links.iter()).position(|link| Arc::ptr_eq(link, &away.link)) else {
             let device = away.device();
-            bail!(InvalidArgument, "the value on {device} belongs to another context");
+            bail!(
+                InvalidArgument,
+                "the value on {device} belongs to another context"
+            );
         };
         Ok((at + 1, away.device()))
     }
@@ -73,7 +76,8 @@ impl View {
     /// The first device that has the parts which `name` gives.
     pub(super) fn device(&self, name: &str) -> Result<&'static Device> {
         let mut all = self.local.iter().copied().chain(self.remote_devices());
-        if let Some(own) = (self.local.iter()).find(|own| own.name().to_bytes() == name.as_bytes()) {
+        if let Some(own) = (self.local.iter()).find(|own| own.name().to_bytes() == name.as_bytes())
+        {
             return Ok(own);
         }
         let spec = DeviceSpec::parse(name)?;

@@ -91,11 +91,14 @@ struct Cutter<'a> {
     pivots: FxHashMap<(usize, usize), String>,
     /// The frames and devices whose empty loops still lack their second half.
     unclosed: Vec<(usize, usize)>,
+    prefix: String,
     added: usize,
 }
 
-/// The parts by the index of their member.
+/// The parts by the index of their member. No other step of the session may have this `number`:
+/// TensorFlow's workers keep one kernel for each name in a session, so added nodes need new names.
 pub(super) fn partition(
+    number: u64,
     graph: &Graph,
     signature: &Signature,
     needed: &[NodeId],
@@ -112,6 +115,8 @@ pub(super) fn partition(
         arrived: FxHashMap::default(),
         pivots: FxHashMap::default(),
         unclosed: Vec::new(),
+        // No client's node has a name that starts with an underscore.
+        prefix: format!("_split{number}"),
         added: 0,
     };
     needed.iter().try_for_each(|&id| cutter.copy(id))?;
@@ -132,10 +137,9 @@ impl Cutter<'_> {
         self.parts.entry(self.team.sites[site].member).or_default()
     }
 
-    /// No client's node has a name that starts with an underscore.
     fn add(&mut self, site: usize, op: &str, input: Vec<String>, attrs: &Attrs) -> Result<String> {
         self.added += 1;
-        let name = format!("_split/{}", self.added);
+        let name = format!("{}/{}", self.prefix, self.added);
         self.add_named(name.clone(), site, op, input, attrs)?;
         Ok(name)
     }
@@ -296,7 +300,7 @@ impl Cutter<'_> {
                 attrs = attrs.with(name, real.require(name)?.clone());
             }
             let enter = self.add(site, "Enter", vec![token], &attrs)?;
-            let inputs = vec![enter, back_edge(frame, site)];
+            let inputs = vec![enter, self.back_edge(frame, site)];
             let merge = self.add(site, "Merge", inputs, &of_tokens().with("N", 2i64))?;
             self.pivots.insert((frame, site), merge.clone());
             self.unclosed.push((frame, site));
@@ -305,12 +309,16 @@ impl Cutter<'_> {
         Ok(pivot)
     }
 
+    fn back_edge(&self, frame: usize, site: usize) -> String {
+        format!("{}/next_{frame}_{site}", self.prefix)
+    }
+
     fn close_loop(&mut self, frame: usize, site: usize) -> Result<()> {
         let condition = self.frames.condition(self.graph, frame)?;
         let goes_on = self.bring((condition, Some(0)), site)?;
         let inputs = vec![self.pivots[&(frame, site)].clone(), goes_on];
         let switch = self.add(site, "Switch", inputs, &of_tokens())?;
-        let (name, input) = (back_edge(frame, site), vec![format!("{switch}:1")]);
+        let (name, input) = (self.back_edge(frame, site), vec![format!("{switch}:1")]);
         self.add_named(name, site, "NextIteration", input, &of_tokens())
     }
 }
@@ -321,8 +329,4 @@ fn awaiting(node: Option<String>) -> Vec<String> {
 
 fn of_tokens() -> Attrs {
     Attrs::default().with("T", DType::F32)
-}
-
-fn back_edge(frame: usize, site: usize) -> String {
-    format!("_split/next_{frame}_{site}")
 }

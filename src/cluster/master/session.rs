@@ -1,6 +1,7 @@
 //! One client's graph on a master.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use millrace_exec::log::{self, Severity};
@@ -36,6 +37,7 @@ pub(super) struct Session {
     /// threads never wait for an import.
     graph: RwLock<(Arc<Graph>, i64)>,
     settled: Mutex<Placement>,
+    steps_cut: AtomicU64,
     steps: Mutex<FxHashMap<Signature, Arc<Step>>>,
     pub(super) partial_runs: Mutex<FxHashMap<String, Arc<PartialRun>>>,
     pub(super) callables: Mutex<FxHashMap<i64, CallableOptions>>,
@@ -61,6 +63,7 @@ impl Session {
             config,
             graph: RwLock::new((graph, 0)),
             settled: Mutex::default(),
+            steps_cut: AtomicU64::new(0),
             steps: Mutex::default(),
             partial_runs: Mutex::default(),
             callables: Mutex::default(),
@@ -201,7 +204,8 @@ impl Session {
                 let (name, op, device) = (node.name(), node.op(), &site.attributes.name);
                 log::write(Severity::Info, format_args!("{name}: ({op}): {device}"));
             }
-            let parts = partition(&graph, &signature, &needed, &placement, team)?;
+            let number = session.steps_cut.fetch_add(1, Ordering::Relaxed);
+            let parts = partition(number, &graph, &signature, &needed, &placement, team)?;
             Ok((signature, parts))
         });
         let (signature, parts) = cut.await?;

@@ -1,7 +1,7 @@
 //! The server's end: its ports, and the connections that they accept.
 
-use std::io::{self, ErrorKind, IoSlice};
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, Shutdown, SocketAddr, ToSocketAddrs};
+use std::io::{self, ErrorKind};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
 use std::pin::Pin;
 use std::sync::{Arc, Weak};
 use std::task::{Context, Poll};
@@ -9,13 +9,12 @@ use std::time::Duration;
 
 use millrace_tensor::{Code, Result, error};
 use parking_lot::Mutex;
-use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::time::{Sleep, sleep};
-use tonic::transport::server::Connected;
 
 use super::routes::Service;
 use super::runtime::detach;
+use super::socket::{Socket, cut};
 use super::status::unavailable;
 use super::{FRAME, Routes, WINDOW, runtime};
 use crate::Task;
@@ -27,7 +26,7 @@ const RESPITE: Duration = Duration::from_millis(50);
 struct Sockets {
     /// Empty once the server has stopped.
     listening: Vec<TcpListener>,
-    accepted: Vec<Weak<std::net::TcpStream>>,
+    accepted: Vec<Weak<TcpStream>>,
     acceptor: Option<tokio::task::AbortHandle>,
 }
 
@@ -102,12 +101,12 @@ impl Listener {
         Ok(())
     }
 
-    /// Frees the port and cuts every connection, whatever calls are open on it.
+    /// Frees the port and cuts every connection, since tonic itself can only wait for calls to end.
     pub(crate) fn close(&self) {
         let sockets = std::mem::take(&mut *self.sockets.lock());
         sockets.acceptor.inspect(|acceptor| acceptor.abort());
         for socket in sockets.accepted.iter().filter_map(Weak::upgrade) {
-            _ = socket.shutdown(Shutdown::Both);
+            cut(&socket);
         }
     }
 }
@@ -148,7 +147,7 @@ struct Arrivals {
 }
 
 impl tokio_stream::Stream for Arrivals {
-    type Item = io::Result<Connection>;
+    type Item = io::Result<Socket>;
 
     fn poll_next(mut self: Pin<&mut Self>, task: &mut Context<'_>) -> Poll<Option<Self::Item>> {
         loop {
@@ -161,77 +160,13 @@ impl tokio_stream::Stream for Arrivals {
             let Some(Poll::Ready(arrival)) = polls.find(Poll::is_ready) else {
                 return Poll::Pending;
             };
-            if let Ok(connection) = arrival.and_then(|(stream, _)| Connection::new(stream)) {
+            if let Ok(connection) = arrival.and_then(|(stream, _)| Socket::new(stream)) {
                 sockets.accepted.retain(|socket| socket.strong_count() > 0);
-                sockets.accepted.push(Arc::downgrade(&connection.handle));
+                sockets.accepted.push(Arc::downgrade(&connection.0));
                 return Poll::Ready(Some(Ok(connection)));
             }
             drop(sockets);
             self.respite = Some(Box::pin(sleep(RESPITE)));
         }
-    }
-}
-
-/// An accepted socket, with a second handle by which it can be cut. tonic itself can only wait for
-/// calls to end.
-struct Connection {
-    stream: TcpStream,
-    handle: Arc<std::net::TcpStream>,
-}
-
-impl Connection {
-    fn new(stream: TcpStream) -> io::Result<Self> {
-        stream.set_nodelay(true)?;
-        let stream = stream.into_std()?;
-        Ok(Self {
-            handle: Arc::new(stream.try_clone()?),
-            stream: TcpStream::from_std(stream)?,
-        })
-    }
-}
-
-impl Connected for Connection {
-    type ConnectInfo = ();
-
-    fn connect_info(&self) {}
-}
-
-impl AsyncRead for Connection {
-    fn poll_read(
-        mut self: Pin<&mut Self>,
-        task: &mut Context<'_>,
-        buffer: &mut ReadBuf<'_>,
-    ) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_read(task, buffer)
-    }
-}
-
-impl AsyncWrite for Connection {
-    fn poll_write(
-        mut self: Pin<&mut Self>,
-        task: &mut Context<'_>,
-        bytes: &[u8],
-    ) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.stream).poll_write(task, bytes)
-    }
-
-    fn poll_write_vectored(
-        mut self: Pin<&mut Self>,
-        task: &mut Context<'_>,
-        pieces: &[IoSlice<'_>],
-    ) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.stream).poll_write_vectored(task, pieces)
-    }
-
-    fn is_write_vectored(&self) -> bool {
-        true
-    }
-
-    fn poll_flush(mut self: Pin<&mut Self>, task: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_flush(task)
-    }
-
-    fn poll_shutdown(mut self: Pin<&mut Self>, task: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_shutdown(task)
     }
 }

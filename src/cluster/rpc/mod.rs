@@ -6,6 +6,7 @@ mod listener;
 mod peer;
 mod routes;
 mod runtime;
+mod socket;
 mod status;
 mod wire;
 

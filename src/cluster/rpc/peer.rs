@@ -16,6 +16,7 @@ use tower_service::Service;
 
 use super::framing::Outgoing;
 use super::runtime::detach;
+use super::socket::Dialer;
 use super::status::unavailable;
 use super::{BoxFuture, FRAME, Inbox, Method, Outbox, Payload, WINDOW, Wire, runtime, within};
 use crate::Settings;
@@ -173,7 +174,7 @@ impl Connection {
         let _inside = runtime().enter();
         Ok(Self {
             address: address.into(),
-            channel: endpoint.connect_lazy(),
+            channel: endpoint.connect_with_connector_lazy(Dialer(address.into())),
             settings,
         })
     }

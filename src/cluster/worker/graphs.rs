@@ -156,7 +156,7 @@ pub(crate) async fn run(task: Arc<Task>, request: RunGraphRequest) -> Result<Run
         let rendezvous = task.steps().connected(step, &session.view);
         match request.is_partial {
             true => run_part(&task.state(), graph, rendezvous, request).await,
-            false => run_whole(&task, &session, graph, rendezvous, request).await,
+            false => run_whole(task.clone(), &session, graph, rendezvous, request).await,
         }
     };
     match outcome.await {
@@ -181,7 +181,7 @@ fn control(step: i64, rendezvous: &Arc<Rendezvous>, switch: &Arc<Cancellation>) 
 }
 
 async fn run_whole(
-    task: &Task,
+    task: Arc<Task>,
     session: &Shared,
     graph: Arc<Registered>,
     rendezvous: Arc<Rendezvous>,
@@ -194,9 +194,14 @@ async fn run_whole(
         if options.record_timeline {
             control.start_profile();
         }
-        // The other tasks may be waiting for this one.
-        let recv = (graph.run(&control, &request.send, request.recv_key))
-            .inspect_err(|error| rendezvous.abort(error.clone()))?;
+        let recv = (graph.run(&control, &request.send, request.recv_key)).inspect_err(|error| {
+            // The other tasks may be waiting for this one.
+            rendezvous.abort(error.clone());
+            // A master that has gone will not come to end the step.
+            if switch.check().is_err() {
+                task.steps().end(request.step_id);
+            }
+        })?;
         let step_stats = control.profile().map(|profile| {
             let mut stats = profile.device_stats(device);
             stats.device = format!("{}/device:CPU:0", view.name);

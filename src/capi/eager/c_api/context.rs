@@ -172,7 +172,9 @@ pub unsafe extern "C" fn TFE_ContextSetServerDef(
     status: Option<&mut TF_Status>,
 ) {
     // SAFETY: the contract is the same.
-    unsafe { TFE_ContextSetServerDefWithTimeout(ctx, keep_alive_secs, proto, proto_len, 0, status, false) }
+    unsafe {
+        TFE_ContextSetServerDefWithTimeout(ctx, keep_alive_secs, proto, proto_len, 0, status, false)
+    }
 }
 
 /// The context's CPUs, and then the devices of any other tasks. Free the list with `TF_DeleteDeviceList`.

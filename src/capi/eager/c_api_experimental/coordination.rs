@@ -51,7 +51,10 @@ pub unsafe extern "C" fn TFE_GetConfigKeyValue(
     guard::<()>(status, || unsafe {
         let (key, buffer) = (c_str(key, "key")?, required(value_buf, "value_buf")?);
         buffer.check_empty("value_buf")?;
-        in_cluster!(buffer.fill(&agent(TFE_Context::get(ctx)?)?.get(key.to_bytes(), timeout(timeout_in_ms))?))
+        in_cluster!(
+            buffer
+                .fill(&agent(TFE_Context::get(ctx)?)?.get(key.to_bytes(), timeout(timeout_in_ms))?)
+        )
     });
 }
 
@@ -81,7 +84,10 @@ pub unsafe extern "C" fn TFE_ReportErrorToCluster(
     guard::<()>(status, || unsafe {
         let code = (Code::from_number(error_code).filter(|&code| code != Code::Ok))
             .ok_or_else(|| error!(InvalidArgument, "{error_code} is not the code of an error"))?;
-        let error = Error::new(code, c_str(error_message, "error_message")?.to_string_lossy());
+        let error = Error::new(
+            code,
+            c_str(error_message, "error_message")?.to_string_lossy(),
+        );
         in_cluster!(agent(TFE_Context::get(ctx)?)?.report(error))
     });
 }

@@ -25,7 +25,9 @@ pub unsafe extern "C" fn TFE_GetContextId(ctx: *mut TFE_Context) -> u64 {
     // SAFETY: the caller passes a context.
     unsafe {
         TFE_Context::with(ctx, None, |context| {
-            in_cluster!(Ok(Client::of(context).map_or(0, |client| client.context_id())))
+            in_cluster!(Ok(
+                Client::of(context).map_or(0, |client| client.context_id())
+            ))
         })
     }
     .unwrap_or(0)
@@ -78,7 +80,13 @@ pub unsafe extern "C" fn TFE_ContextSetServerDefWithTimeoutAndRetries(
             in_cluster!({
                 let def = decode(copy_bytes(proto, proto_len, "proto")?)?;
                 let patience = Patience { timeout, retries };
-                Client::connect(context, &def, keep_alive_secs, patience, clear_existing_contexts)
+                Client::connect(
+                    context,
+                    &def,
+                    keep_alive_secs,
+                    patience,
+                    clear_existing_contexts,
+                )
             })
         });
     }
@@ -96,7 +104,9 @@ pub unsafe extern "C" fn TFE_ContextUpdateServerDef(
     status: Option<&mut TF_Status>,
 ) {
     // SAFETY: the contract is the same.
-    unsafe { TFE_ContextUpdateServerDefWithTimeout(ctx, keep_alive_secs, proto, proto_len, 0, status) }
+    unsafe {
+        TFE_ContextUpdateServerDefWithTimeout(ctx, keep_alive_secs, proto, proto_len, 0, status)
+    }
 }
 
 /// Like `TFE_ContextUpdateServerDef`, but gives `TF_DEADLINE_EXCEEDED` if a task has not answered within
@@ -117,9 +127,17 @@ pub unsafe extern "C" fn TFE_ContextUpdateServerDefWithTimeout(
             in_cluster!({
                 let def = decode(copy_bytes(proto, proto_len, "proto")?)?;
                 let client = Client::of(context).ok_or_else(|| {
-                    error!(InvalidArgument, "the context is in no cluster, so there is none to update")
+                    error!(
+                        InvalidArgument,
+                        "the context is in no cluster, so there is none to update"
+                    )
                 })?;
-                client.update(context, &def, keep_alive_secs, Patience { timeout, retries })
+                client.update(
+                    context,
+                    &def,
+                    keep_alive_secs,
+                    Patience { timeout, retries },
+                )
             })
         });
     }

@@ -83,8 +83,10 @@ pub(super) fn run(
         ("Case" | "StatelessCase", [index, rest @ ..]) => {
             let branches = attrs.require("branches")?.function_refs();
             let index = usize::try_from(index.tensor()?.int("branch_index")?).ok();
-            let chosen = (index.and_then(|index| branches.get(index)).or(branches.last()))
-                .ok_or_else(|| error!(InvalidArgument, "there are no branches"))?;
+            let chosen = (index
+                .and_then(|index| branches.get(index))
+                .or(branches.last()))
+            .ok_or_else(|| error!(InvalidArgument, "there are no branches"))?;
             frame.call(chosen, rest)?
         }
         ("While" | "StatelessWhile", _) => frame.repeat(attrs, inputs.to_vec())?,
@@ -122,7 +124,10 @@ impl Frame<'_> {
             self.run.limits.check()?;
             self.run.runtime.cancellation().check()?;
             let [goes_on] = &self.call(condition, &state)?[..] else {
-                bail!(InvalidArgument, "the loop's condition must return one tensor");
+                bail!(
+                    InvalidArgument,
+                    "the loop's condition must return one tensor"
+                );
             };
             if !self.is_true(goes_on)? {
                 return Ok(state);
@@ -215,10 +220,19 @@ impl Frame<'_> {
         let tensors = self.run.tensors(inputs)?;
         let (tensors, mut results) = (Vec::from_iter(&tensors), Vec::new());
         (self.run.member.kernels.workspaces).with(|workspace| {
-            callable.run(runtime, &self.run.control(), workspace, &tensors, &mut results)
+            callable.run(
+                runtime,
+                &self.run.control(),
+                workspace,
+                &tensors,
+                &mut results,
+            )
         })?;
         // Callers write to results, which must not change a constant or a variable.
-        for result in results.iter_mut().filter(|each| each.dtype() != DType::Resource) {
+        for result in results
+            .iter_mut()
+            .filter(|each| each.dtype() != DType::Resource)
+        {
             result.make_unique()?;
         }
         Ok(handles(results, part.call.device))

@@ -99,7 +99,14 @@ impl Plan {
         };
         for (&id, resource) in body.arguments.iter().zip(resources) {
             let (stage, company, task) = (0, Company::Argument, resource.unwrap_or(*home));
-            planner.spots.insert(id, Spot { stage, company, task });
+            planner.spots.insert(
+                id,
+                Spot {
+                    stage,
+                    company,
+                    task,
+                },
+            );
         }
         let mut groups = BTreeMap::<_, Vec<_>>::new();
         for node in needed(&body)? {
@@ -114,7 +121,12 @@ impl Plan {
 
 /// The nodes that a call runs, each after its inputs, and otherwise as they were defined.
 fn needed(body: &FunctionBody) -> Result<Vec<&Node>> {
-    let routes = |node: &&Node| matches!(node.op().trim_start_matches("Ref"), "Switch" | "Merge" | "Enter" | "_SwitchN");
+    let routes = |node: &&Node| {
+        matches!(
+            node.op().trim_start_matches("Ref"),
+            "Switch" | "Merge" | "Enter" | "_SwitchN"
+        )
+    };
     if let Some(node) = body.nodes.iter().find(routes) {
         bail!(
             Unimplemented,
@@ -157,7 +169,10 @@ struct Planner<'a> {
 
 impl Planner<'_> {
     fn call(&self, node: &Node, task: TaskId) -> Result<Call> {
-        let (attrs, host) = (node.attrs().without(COLOCATION_ATTR), self.run.view.host(task));
+        let (attrs, host) = (
+            node.attrs().without(COLOCATION_ATTR),
+            self.run.view.host(task),
+        );
         Call::new(self.run.runtime, node.signature(), attrs, host)
     }
 
@@ -183,7 +198,8 @@ impl Planner<'_> {
             Some(resource) if !call.calls() => resource.task,
             _ => self.asked_task(node)?,
         };
-        let is_astray = |each: &Spot| each.task != task || matches!(each.company, Company::Alone(_));
+        let is_astray =
+            |each: &Spot| each.task != task || matches!(each.company, Company::Alone(_));
         let is_alone = resources.iter().any(is_astray)
             || (call.calls() && self.run.reaches_beyond(&call, task)?);
         let company = match is_alone {
@@ -191,14 +207,20 @@ impl Planner<'_> {
             false => Company::Task(task),
         };
         let earliest = |source| match self.spots.get(&source) {
-            Some(&Spot { company: theirs, stage, .. }) => {
-                Ok(stage + usize::from(theirs != company && theirs != Company::Argument))
-            }
+            Some(&Spot {
+                company: theirs,
+                stage,
+                ..
+            }) => Ok(stage + usize::from(theirs != company && theirs != Company::Argument)),
             None => Err(error!(InvalidArgument, "it depends on itself")),
         };
         let mut stages = node.sources().map(earliest);
         let stage = stages.try_fold(0, |latest, stage| stage.map(|stage| stage.max(latest)))?;
-        Ok(Spot { stage, company, task })
+        Ok(Spot {
+            stage,
+            company,
+            task,
+        })
     }
 
     /// Members of one collective in different stages would wait for each other for ever.
@@ -211,7 +233,10 @@ impl Planner<'_> {
             }
         }
         let mut each = stages.values();
-        if each.next().is_some_and(|first| each.any(|other| other != first)) {
+        if each
+            .next()
+            .is_some_and(|first| each.any(|other| other != first))
+        {
             bail!(
                 Unimplemented,
                 "its collectives on different tasks would not run at the same time; \
@@ -250,10 +275,16 @@ impl Planner<'_> {
             slots.extend(outputs.into_iter().zip(first_output..));
             last_reads.resize(slots.len(), stage);
             stages.resize_with(stage + 1, Stage::default);
-            stages[stage].steps.push(Step { work, inputs, first_output });
+            stages[stage].steps.push(Step {
+                work,
+                inputs,
+                first_output,
+            });
         }
         let results: Vec<_> = body.results.iter().map(|result| slots[result]).collect();
-        results.iter().for_each(|&slot| last_reads[slot] = usize::MAX);
+        results
+            .iter()
+            .for_each(|&slot| last_reads[slot] = usize::MAX);
         for (slot, &last) in last_reads.iter().enumerate() {
             if let Some(stage) = stages.get_mut(last) {
                 stage.spent.push(slot);
@@ -285,7 +316,11 @@ impl Planner<'_> {
         let members: BTreeSet<_> = nodes.iter().map(|node| node.id()).collect();
         let (mut inputs, mut must_run) = (BTreeSet::new(), Vec::new());
         for node in nodes {
-            inputs.extend(node.inputs().iter().filter(|each| !members.contains(&each.node)));
+            inputs.extend(
+                node.inputs()
+                    .iter()
+                    .filter(|each| !members.contains(&each.node)),
+            );
             self.detach(node, task, &members)?;
             let is_awaited = self.body.control_results.contains(&node.id());
             if is_awaited || node.signature().is_stateful || node.output_types().is_empty() {
@@ -317,9 +352,17 @@ impl Planner<'_> {
     /// Frees a node of what ties it to anything outside its part. The stages keep that order.
     fn detach(&mut self, node: &Node, task: TaskId, members: &BTreeSet<NodeId>) -> Result<()> {
         let id = node.id();
-        if node.control_inputs().iter().any(|each| !members.contains(each)) {
+        if node
+            .control_inputs()
+            .iter()
+            .any(|each| !members.contains(each))
+        {
             self.graph.remove_control_inputs(id)?;
-            for &source in node.control_inputs().iter().filter(|each| members.contains(each)) {
+            for &source in node
+                .control_inputs()
+                .iter()
+                .filter(|each| members.contains(each))
+            {
                 self.graph.add_control_input(id, source)?;
             }
         }
