@@ -168,9 +168,12 @@ class Sessions(unittest.TestCase):
                     result = session.run(logits, feed, options, metadata)
                 np.testing.assert_allclose(result, expected, atol=1e-3 * np.abs(expected).max())
                 nodes = [node for part in metadata.partition_graphs for node in part.node]
+                ours = [node for node in nodes if f"task:{OURS}" in node.device]
                 for index in halves:
                     convolutions = [n for n in nodes if "Conv" in n.op and f"task:{index}" in n.device]
                     self.assertGreater(len(convolutions), 15)
+                # TensorFlow's master hands out its own internal ops.
+                self.assertEqual(any("Fused" in node.op and node.op[0] == "_" for node in ours), master == THEIRS)
 
 
 def nested_loops(near: int, far: int) -> tuple[Any, Any]:
