@@ -276,12 +276,14 @@ TF_CAPI_EXPORT void TF_DeleteDeprecatedSession(struct TF_DeprecatedSession *sess
 
 /**
  * Closes every session at the target of `opt`, which for the default target is every session of this
- * process. Their resources go out of reach with them, whatever their container.
+ * process. Their resources go out of reach with them, whatever their container. A cluster's resources
+ * outlive its sessions: those in `containers` are dropped, or with none those in the default container, on the
+ * tasks that the configuration's `device_filters` admit.
  */
 TF_CAPI_EXPORT
 void TF_Reset(const struct TF_SessionOptions *opt,
-              const char **_containers,
-              int _ncontainers,
+              const char **containers,
+              int ncontainers,
               TF_Status *status);
 
 /**
@@ -405,8 +407,8 @@ TF_CAPI_EXPORT struct TF_Operation *TF_FinishOperation(struct TF_OperationDescri
 TF_CAPI_EXPORT struct TF_Operation *TF_FinishOperationLocked(struct TF_OperationDescription *desc, TF_Status *status);
 
 /**
- * A session's devices: as many CPUs as its configuration's `device_count` asks for, by default one. Free
- * the list with `TF_DeleteDeviceList`.
+ * A session's devices: as many CPUs as its configuration's `device_count` asks for, by default one, or
+ * those of a remote session's cluster. Free the list with `TF_DeleteDeviceList`.
  */
 TF_CAPI_EXPORT struct TF_DeviceList *TF_SessionListDevices(struct TF_Session *session, TF_Status *status);
 
@@ -1330,8 +1332,9 @@ TF_CAPI_EXPORT void TF_ExtendSession(struct TF_Session *session, TF_Status *stat
 TF_CAPI_EXPORT struct TF_SessionOptions *TF_NewSessionOptions(void);
 
 /**
- * Says where sessions run; `target` is copied. The default, "", is this process. Making a session
- * with any other gives `TF_NOT_FOUND`.
+ * Says where sessions run; `target` is copied. The default, "", is this process. With "grpc://host:port"
+ * they run on the cluster of that server, which the first run connects to. Making a session with any other
+ * target gives `TF_NOT_FOUND`.
  */
 TF_CAPI_EXPORT void TF_SetTarget(struct TF_SessionOptions *options, const char *target);
 

@@ -186,6 +186,12 @@ TF_Buffer *TF_CreateConfig(unsigned char enable_xla_compilation,
 TF_CAPI_EXPORT TF_Buffer *TF_CreateRunOptions(unsigned char enable_full_trace);
 
 /**
+ * Serialises a `ServerDef` that is given in the text format. Free it with `TF_DeleteBuffer`. Text that is not one
+ * gives NULL and, as in TensorFlow, `TF_INTERNAL`.
+ */
+TF_CAPI_EXPORT TF_Buffer *TFE_GetServerDef(const char *text_proto, TF_Status *status);
+
+/**
  * Makes a handle to a copy of the one number at `data`, which has `len` bytes. Free it with
  * `TFE_DeleteTensorHandle`. Returns NULL on failure.
  */

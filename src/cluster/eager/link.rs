@@ -2,7 +2,6 @@
 
 use std::future::Future;
 use std::pin::pin;
-use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 use std::task::{Context, Waker};
 use std::time::{Duration, Instant};
@@ -14,6 +13,7 @@ use parking_lot::Mutex;
 
 use super::library::Registered;
 use super::member::Call;
+use super::numbers::{Numbers, POSITIVE};
 use super::pipeline::Pipelines;
 use super::value::Away;
 use super::wait::Limits;
@@ -25,7 +25,7 @@ use crate::messages::eager::{
 };
 use crate::messages::{DeviceAttributes, Empty};
 use crate::rpc::{Inbox, Outbox, Peer, Spawned, detach, spawn};
-use crate::{task_of, unique_id};
+use crate::task_of;
 
 /// How long the word that a value can go waits for an op to travel with.
 const RELEASE_DELAY: Duration = Duration::from_millis(100);
@@ -44,8 +44,7 @@ pub(super) struct Link {
     /// With the first CPU first.
     devices: Vec<(&'static Device, DeviceAttributes)>,
     timeout: Option<Duration>,
-    /// Starts anywhere, since several tasks may number ops for the same one.
-    next_id: AtomicI64,
+    pub(super) numbers: Mutex<Numbers>,
     closed: Cancellation,
     released: Mutex<Released>,
     /// Open calls that nobody is using. They spare each op the headers of a call of its own.
@@ -90,7 +89,7 @@ impl Link {
             task: task_of(&host.to_string()).to_owned(),
             devices,
             timeout,
-            next_id: (1 << 61 | unique_id() >> 3).into(),
+            numbers: Numbers::new(POSITIVE).into(),
             closed: Cancellation::default(),
             released: Mutex::default(),
             idle_streams: Mutex::default(),
@@ -208,9 +207,10 @@ impl Link {
         call: &Call,
         inputs: Vec<input::Item>,
     ) -> Result<(EnqueueRequest, usize, Vec<Arc<Away>>)> {
-        let id = self.next_id.fetch_add(1, Relaxed);
+        let id = self.numbers.lock().take(call.output_types.len())?;
+        let outputs = Away::outputs(self, id, call);
         let (request, position) = self.op_request(id, call, inputs)?;
-        Ok((request, position, Away::outputs(self, id, call)))
+        Ok((request, position, outputs))
     }
 
     /// Runs an op, and waits for it.

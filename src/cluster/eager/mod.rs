@@ -8,6 +8,7 @@ mod kernels;
 mod library;
 mod link;
 mod member;
+mod numbers;
 mod pipeline;
 mod served;
 mod service;

@@ -11,11 +11,11 @@ use millrace_tensor::{DType, Error, Result, Tensor, bail, ensure, error};
 use parking_lot::{Mutex, RwLock};
 use rustc_hash::FxHashMap;
 
-use super::UNKEPT;
 use super::link::Link;
 use super::member::{Call, Member, Run, handles};
 use super::value::Away;
 use super::view::View;
+use super::{UNKEPT, numbers};
 use crate::messages::eager::operation::input;
 use crate::messages::eager::queue_item::Item;
 use crate::messages::eager::send_packed_handle_op::handle;
@@ -133,6 +133,12 @@ impl Served {
                 links.push(Link::new(member.context_id, peer, own, member.timeout)?);
             }
         }
+        let position = session
+            .cluster
+            .tasks()
+            .position(|name| name == session.name);
+        let share = numbers::share(position.unwrap_or(0), session.cluster.tasks().count());
+        (links.iter()).for_each(|link| link.numbers.lock().set_range(share.clone()));
         self.member.set_view(view_id, links);
         Ok(())
     }

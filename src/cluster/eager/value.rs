@@ -216,8 +216,11 @@ impl RemoteValue for Away {
 
 impl Drop for Away {
     fn drop(&mut self) {
-        if let (Key::Owned(id, output), Some(Ok(_))) = (&self.key, self.outcome.get()) {
-            self.link.release(*id, *output);
+        if let Key::Owned(id, output) = self.key {
+            if let Some(Ok(_)) = self.outcome.get() {
+                self.link.release(id, output);
+            }
+            self.link.numbers.lock().give_back(id);
         }
     }
 }

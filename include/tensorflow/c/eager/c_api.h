@@ -106,7 +106,19 @@ TF_CAPI_EXPORT struct TFE_Context *TFE_NewContext(const struct TFE_ContextOption
 TF_CAPI_EXPORT void TFE_DeleteContext(struct TFE_Context *ctx);
 
 /**
- * The context's devices, which are all CPUs. Free the list with `TF_DeleteDeviceList`.
+ * Makes the context the task that a serialised `ServerDef` names. It starts that task's server, renames its CPUs, waits
+ * for the other tasks and gains their devices. Unless `keep_alive_secs` is 0, a task frees the context's values once
+ * it has not heard from this process for so long. The context leaves any former cluster, also on failure.
+ */
+TF_CAPI_EXPORT
+void TFE_ContextSetServerDef(struct TFE_Context *ctx,
+                             int keep_alive_secs,
+                             const void *proto,
+                             size_t proto_len,
+                             TF_Status *status);
+
+/**
+ * The context's CPUs, and then the devices of any other tasks. Free the list with `TF_DeleteDeviceList`.
  */
 TF_CAPI_EXPORT TF_DeviceList *TFE_ContextListDevices(struct TFE_Context *ctx, TF_Status *status);
 

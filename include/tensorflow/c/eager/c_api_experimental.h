@@ -315,11 +315,6 @@ void TFE_OpSetCancellationManager(TFE_Op *op,
 TF_CAPI_EXPORT void TFE_ContextOptionsSetTfrt(TFE_ContextOptions *options, bool use_tfrt);
 
 /**
- * The number by which a cluster knows the context. It is 0, as for any context that has joined none.
- */
-TF_CAPI_EXPORT uint64_t TFE_GetContextId(TFE_Context *_ctx);
-
-/**
  * Fills the empty buffer `buf` with this process's job, replica and task, as a device name starts.
  */
 TF_CAPI_EXPORT void TFE_HostAddressSpace(TFE_Context *ctx, TF_Buffer *buf);
@@ -389,6 +384,53 @@ void TFE_ContextGetGraphDebugInfo(TFE_Context *ctx,
                                   const char *function_name,
                                   TF_Buffer *buf,
                                   TF_Status *status);
+
+/**
+ * Stores a value under a key, for all tasks. A key that has one gives `TF_ALREADY_EXISTS`.
+ */
+TF_CAPI_EXPORT void TFE_InsertConfigKeyValue(TFE_Context *ctx, const char *key, const char *value, TF_Status *status);
+
+/**
+ * Waits until a key has a value, and fills the empty buffer `value_buf` with it. The wait ends after `timeout_in_ms`,
+ * unless that is 0, and when a task fails.
+ */
+TF_CAPI_EXPORT
+void TFE_GetConfigKeyValue(TFE_Context *ctx,
+                           const char *key,
+                           int64_t timeout_in_ms,
+                           TF_Buffer *value_buf,
+                           TF_Status *status);
+
+/**
+ * Deletes a key, and every key that starts with it and a slash.
+ */
+TF_CAPI_EXPORT void TFE_DeleteConfigKeyValue(TFE_Context *ctx, const char *key, TF_Status *status);
+
+/**
+ * Puts this task in an error state with a `TF_Code` other than `TF_OK`, and has the others told. From then on, barriers
+ * fail.
+ */
+TF_CAPI_EXPORT
+void TFE_ReportErrorToCluster(TFE_Context *ctx,
+                              int error_code,
+                              const char *error_message,
+                              TF_Status *status);
+
+/**
+ * In TensorFlow, `tasks` and `states` hold C++ objects, so asking for any task gives `TF_UNIMPLEMENTED`.
+ * `Millrace_GetTaskState` takes a name instead.
+ */
+TF_CAPI_EXPORT void TFE_GetTaskStates(TFE_Context *ctx, const TF_Buffer *tasks, void *_states, TF_Status *status);
+
+/**
+ * Waits until every coordinated task has come to the barrier, whose name may then be used again. It fails for all if
+ * one is not there `barrier_timeout_in_ms` after the first, or has failed.
+ */
+TF_CAPI_EXPORT
+void TFE_WaitAtBarrier(TFE_Context *ctx,
+                       const char *barrier_id,
+                       int64_t barrier_timeout_in_ms,
+                       TF_Status *status);
 
 /**
  * Adds a device under a full name, such as "/job:localhost/replica:0/task:0/device:CUSTOM:0", that no other has.
@@ -1002,6 +1044,79 @@ void TFE_OpSetAttrValueProto(const TFE_Op *op,
                              const void *proto,
                              size_t proto_len,
                              TF_Status *status);
+
+/**
+ * The number by which a cluster knows the context, or 0 if it has joined none.
+ */
+TF_CAPI_EXPORT uint64_t TFE_GetContextId(TFE_Context *ctx);
+
+/**
+ * Like `TFE_ContextSetServerDef`, but gives `TF_DEADLINE_EXCEEDED` if a task has not answered within
+ * `init_timeout_in_ms`, unless that is 0. With `clear_existing_contexts`, the tasks close the contexts of all other
+ * clients.
+ */
+TF_CAPI_EXPORT
+void TFE_ContextSetServerDefWithTimeout(TFE_Context *ctx,
+                                        int keep_alive_secs,
+                                        const void *proto,
+                                        size_t proto_len,
+                                        int64_t init_timeout_in_ms,
+                                        TF_Status *status,
+                                        bool clear_existing_contexts);
+
+/**
+ * Like `TFE_ContextSetServerDefWithTimeout`, and waits as long again for each of `retries`.
+ */
+TF_CAPI_EXPORT
+void TFE_ContextSetServerDefWithTimeoutAndRetries(TFE_Context *ctx,
+                                                  int keep_alive_secs,
+                                                  const void *proto,
+                                                  size_t proto_len,
+                                                  int64_t init_timeout_in_ms,
+                                                  int retries,
+                                                  TF_Status *status,
+                                                  bool clear_existing_contexts);
+
+/**
+ * Gives a context that is in a cluster a new `ServerDef` for the same task. Tasks that it adds must be up. A task
+ * that has a new address or has restarted loses its values, and the others keep theirs. If a task cannot be reached,
+ * nothing changes.
+ */
+TF_CAPI_EXPORT
+void TFE_ContextUpdateServerDef(TFE_Context *ctx,
+                                int keep_alive_secs,
+                                const void *proto,
+                                size_t proto_len,
+                                TF_Status *status);
+
+/**
+ * Like `TFE_ContextUpdateServerDef`, but gives `TF_DEADLINE_EXCEEDED` if a task has not answered within
+ * `init_timeout_in_ms`, unless that is 0.
+ */
+TF_CAPI_EXPORT
+void TFE_ContextUpdateServerDefWithTimeout(TFE_Context *ctx,
+                                           int keep_alive_secs,
+                                           const void *proto,
+                                           size_t proto_len,
+                                           int64_t init_timeout_in_ms,
+                                           TF_Status *status);
+
+/**
+ * Starts the context's own server and renames its CPUs, as `TFE_ContextSetServerDef` does, but does not reach for the
+ * other tasks. `TFE_ContextUpdateServerDef` takes those in, and its `keep_alive_secs` is the one that counts.
+ */
+TF_CAPI_EXPORT
+void TFE_InitializeLocalOnlyContext(TFE_Context *ctx,
+                                    int _keep_alive_secs,
+                                    const void *proto,
+                                    size_t proto_len,
+                                    TF_Status *status);
+
+/**
+ * Whether a task of the cluster, such as "/job:worker/replica:0/task:1", answers. It need not have the context. The
+ * status is not `TF_OK` only if there is no such task.
+ */
+TF_CAPI_EXPORT bool TFE_ContextCheckAlive(TFE_Context *ctx, const char *worker_name, TF_Status *status);
 
 #ifdef __cplusplus
 }  // extern "C"

@@ -85,6 +85,66 @@ TF_CAPI_EXPORT TF_Tensor *TF_GetTensorFromVariableInfo(struct TF_VariableInfo *v
  */
 TF_CAPI_EXPORT void TF_DeleteVariableInfo(struct TF_VariableInfo *var_info);
 
+/**
+ * The way to the coordination service, or NULL if the kernel's task has none. It belongs to the session or the eager
+ * context.
+ */
+TF_CAPI_EXPORT TF_CoordinationServiceAgent *TF_GetCoordinationServiceAgent(TF_OpKernelContext *ctx);
+
+/**
+ * Whether the agent can be used: it is not NULL, and its task has not left the cluster.
+ */
+TF_CAPI_EXPORT bool TF_CoordinationServiceIsInitialized(TF_CoordinationServiceAgent *agent);
+
+/**
+ * Stores a value under a key, for all tasks. A key that has one gives `TF_ALREADY_EXISTS`.
+ */
+TF_CAPI_EXPORT
+void TF_CoordinationServiceInsertKeyValue(const char *key,
+                                          int64_t key_size,
+                                          const char *value,
+                                          int64_t value_size,
+                                          TF_CoordinationServiceAgent *agent,
+                                          TF_Status *status);
+
+/**
+ * Waits until a key has a value or a task fails. Free the value with `TF_DeleteBuffer`. Returns NULL on failure.
+ */
+TF_CAPI_EXPORT
+TF_Buffer *TF_CoordinationServiceGetKeyValue(const char *key,
+                                             int64_t key_size,
+                                             TF_CoordinationServiceAgent *agent,
+                                             TF_Status *status);
+
+/**
+ * Like `TF_CoordinationServiceGetKeyValue`, but gives `TF_DEADLINE_EXCEEDED` after `timeout_seconds`, which must be
+ * positive.
+ */
+TF_CAPI_EXPORT
+TF_Buffer *TF_CoordinationServiceGetKeyValueWithTimeout(const char *key,
+                                                        int64_t key_size,
+                                                        int64_t timeout_seconds,
+                                                        TF_CoordinationServiceAgent *agent,
+                                                        TF_Status *status);
+
+/**
+ * Like `TF_CoordinationServiceGetKeyValue`, but gives `TF_NOT_FOUND` instead of waiting.
+ */
+TF_CAPI_EXPORT
+TF_Buffer *TF_CoordinationServiceTryGetKeyValue(const char *key,
+                                                int64_t key_size,
+                                                TF_CoordinationServiceAgent *agent,
+                                                TF_Status *status);
+
+/**
+ * Deletes a key, and every key that starts with it and a slash.
+ */
+TF_CAPI_EXPORT
+void TF_CoordinationServiceDeleteKeyValue(const char *key,
+                                          int64_t key_size,
+                                          TF_CoordinationServiceAgent *agent,
+                                          TF_Status *status);
+
 #ifdef __cplusplus
 }  // extern "C"
 #endif  // __cplusplus
