@@ -141,7 +141,8 @@ test-cluster: $(CLUSTER_TESTS)
 
 # Each example checks its own answers.
 HAS_GO := $(shell command -v go)
-test-examples: test-plugin-examples $(addprefix $(OUT)/c-examples/,eager fine_tune line_fit tape_train $(if $(HAS_GO),go-digits))
+test-examples: test-plugin-examples $(addprefix $(OUT)/c-examples/,data_parallel eager fine_tune line_fit tape_train $(if $(HAS_GO),go-digits))
+	$(OUT)/c-examples/data_parallel c-examples/digits.txt
 	$(OUT)/c-examples/eager
 	$(OUT)/c-examples/fine_tune c-examples/digits-model c-examples/digits.txt $(OUT)/mirrored-digits-model
 	$(OUT)/c-examples/line_fit

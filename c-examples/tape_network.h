@@ -15,10 +15,12 @@ enum { FILTER_1, BIAS_1, FILTER_2, BIAS_2, MATRIX, BIAS_3, WEIGHTS };
 
 typedef TFE_TensorHandle *Handle;
 
-typedef struct {
+typedef struct Network {
   TFE_Context *context;
   TF_Status *status;
   Handle weights[WEIGHTS], velocities[WEIGHTS]; /* variables */
+  /* If set, each weight's gradient passes through this before it is applied. */
+  Handle (*adjust)(struct Network *net, Handle gradient, int weight);
   /* The handles made since `release` was last called, so that formulas can nest. */
   Handle handles[MOST_HANDLES];
   int handle_count;
@@ -183,7 +185,9 @@ static float train_step(Network *net, const float *pixels, const int32_t *labels
   Handle rate = constant(net, TF_FLOAT, NULL, 0, &(float){0.02f});
   Handle momentum = constant(net, TF_FLOAT, NULL, 0, &(float){0.9f});
   for (int w = 0; w < WEIGHTS; w++) {
-    RUN(net, "ResourceApplyMomentum", net->weights[w], net->velocities[w], rate, keep(net, gradients[w]), momentum);
+    Handle gradient = keep(net, gradients[w]);
+    if (net->adjust) gradient = net->adjust(net, gradient, w);
+    RUN(net, "ResourceApplyMomentum", net->weights[w], net->velocities[w], rate, gradient, momentum);
   }
   release(net);
   return result;

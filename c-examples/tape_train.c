@@ -4,24 +4,9 @@
 
 #include <time.h>
 
-#include "tape_network.h"
+#include "tape_digits.h"
 
-enum { TRAINING = 160, TESTING = 40, BATCH = 16, MOST_STEPS = 1000000 };
-
-static float pixels[TRAINING + TESTING][PIXELS];
-static int32_t labels[TRAINING + TESTING];
-
-/* Each line of the file is a label and 64 pixels from 0 to 16. Returns whether there were enough. */
-static bool read_digits(FILE *file) {
-  for (int digit = 0; digit < TRAINING + TESTING; digit++) {
-    if (fscanf(file, "%d", &labels[digit]) != 1) return false;
-    for (int i = 0; i < PIXELS; i++) {
-      if (fscanf(file, "%f", &pixels[digit][i]) != 1) return false;
-      pixels[digit][i] /= 16;
-    }
-  }
-  return true;
-}
+enum { BATCH = 16, MOST_STEPS = 1000000 };
 
 static int count_right(Network *net) {
   Handle scores = logits(net, pixels[TRAINING], TESTING);
@@ -50,12 +35,7 @@ int main(int argc, char **argv) {
     fprintf(stderr, "usage: tape_train DIGITS_FILE [STEPS]\n");
     return EXIT_FAILURE;
   }
-  FILE *file = fopen(argv[1], "r");
-  if (!file || !read_digits(file)) {
-    fprintf(stderr, "%s: cannot read %d digits from it\n", argv[1], TRAINING + TESTING);
-    return EXIT_FAILURE;
-  }
-  fclose(file);
+  read_digits(argv[1]);
 
   static double times[MOST_STEPS];
   Network net = new_network();

@@ -1,6 +1,7 @@
 /* Custom devices: placement, handles, packing, and devices that break their contract. */
 
 #include "eager_check.h"
+#include "millrace/tape.h"
 
 #define CUSTOM(number) TASK "/device:CUSTOM:" #number
 
@@ -251,12 +252,29 @@ static void test_faults(void) {
   TFE_DeleteContext(context);
 }
 
+static void test_a_tape_watches_a_variable_on_the_device(void) {
+  TFE_Context *context = new_context();
+  Device device = {.name = CUSTOM(0)};
+  add_device(context, PLAIN, &device);
+  TFE_TensorHandle *watched = on(context, CUSTOM(0), TF_RESOURCE, 0), *other = on(context, CUSTOM(0), TF_RESOURCE, 0);
+  Millrace_Tape *tape = Millrace_NewTape(context, false, status);
+  Millrace_TapeWatch(tape, watched, status);
+  CHECK_OK(status);
+  CHECK(Millrace_TapeWouldRecord(tape, &watched, 1, status));
+  CHECK(!Millrace_TapeWouldRecord(tape, &other, 1, status));
+  Millrace_DeleteTape(tape);
+  TFE_DeleteTensorHandle(watched);
+  TFE_DeleteTensorHandle(other);
+  TFE_DeleteContext(context);
+}
+
 int main(void) {
   status = TF_NewStatus();
   test_registration();
   test_placement();
   test_handles();
   test_faults();
+  test_a_tape_watches_a_variable_on_the_device();
   CHECK_EQ(live_values, 0);
   TF_DeleteStatus(status);
   return 0;

@@ -8,6 +8,7 @@
 
 pub mod coordination;
 pub mod eager;
+pub mod collective;
 mod layout;
 mod master;
 pub mod rpc;
@@ -37,5 +38,6 @@ fn routes() -> rpc::Routes {
     worker::serve(&mut routes);
     eager::serve(&mut routes);
     coordination::serve(&mut routes);
+    collective::serve(&mut routes);
     routes
 }

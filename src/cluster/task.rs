@@ -176,9 +176,9 @@ impl Task {
     /// A runtime for a session's graphs or ops, on its resources.
     pub fn new_runtime(self: &Arc<Self>, session: &WorkerSession) -> Runtime {
         let options = RuntimeOptions::from_environment(self.config.intra_op_parallelism_threads);
-        Runtime::new(self.registry.clone(), options)
-            .with_config(&self.config)
-            .with_resources(session.resources.clone())
+        let runtime = Runtime::new(self.registry.clone(), options).with_config(&self.config);
+        self.lend_collectives(&runtime);
+        runtime.with_resources(session.resources.clone())
     }
 
     /// The rendezvous of each step.

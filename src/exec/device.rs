@@ -50,6 +50,11 @@ impl DeviceSpec {
         Ok(spec)
     }
 
+    /// The device's number, if the name gives one.
+    pub fn id(&self) -> Option<u32> {
+        self.id
+    }
+
     fn read_part(&mut self, part: &str) -> Option<()> {
         match part.split_once(':')? {
             ("job", job) => self.job = word(job)?,

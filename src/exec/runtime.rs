@@ -229,6 +229,7 @@ pub struct RunControl {
     profile: Option<Profile>,
     rendezvous: OnceCell<Arc<Rendezvous>>,
     step_id: OnceCell<i64>,
+    collective_step: i64,
 }
 
 impl RunControl {
@@ -252,6 +253,15 @@ impl RunControl {
         self.step_id = step_id.into();
     }
 
+    /// Gives the run's collectives the number of a master's step. Otherwise theirs is zero.
+    pub fn set_collective_step(&mut self, step_id: i64) {
+        self.collective_step = step_id;
+    }
+
+    pub(crate) fn collective_step(&self) -> i64 {
+        self.collective_step
+    }
+
     /// Records every step of the run.
     pub fn start_profile(&mut self) {
         self.profile = Some(Profile::new());
@@ -271,6 +281,7 @@ impl RunControl {
             profile: None,
             rendezvous: self.rendezvous().clone().into(),
             step_id: self.step_id().into(),
+            collective_step: self.collective_step,
         }
     }
 

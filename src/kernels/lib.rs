@@ -17,6 +17,7 @@ pub fn registry() -> &'static Arc<Registry> {
     static REGISTRY: Lazy<Arc<Registry>> = Lazy::new(|| {
         let mut registry = Registry::default();
         millrace_kernels_core::register(&mut registry);
+        millrace_kernels_collective::register(&mut registry);
         millrace_kernels_data::register(&mut registry);
         millrace_kernels_image::register(&mut registry);
         millrace_kernels_indexing::register(&mut registry);

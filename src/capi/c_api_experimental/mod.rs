@@ -2,6 +2,7 @@
 
 pub mod attr_builder;
 pub mod checkpoint_reader;
+pub mod collective;
 pub mod config;
 pub mod eager;
 pub mod graph;

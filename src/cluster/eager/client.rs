@@ -71,6 +71,7 @@ impl Client {
         let server = Arc::new(Server::new(registry, def)?);
         let (task, def) = (server.task(), server.task().def().clone());
         let agent = coordination::start(task, &def)?;
+        task.lend_collectives(context.runtime());
         server.start()?;
         // A context keeps the logical CPUs that it had.
         let cpus = task.devices().len().max(context.devices().len());
@@ -196,6 +197,10 @@ impl Client {
             if cluster.address(link.task()) != Some(link.peer().address()) {
                 detach(self.goodbye(link, former.id));
             }
+        }
+        if change.view_id > 0 {
+            let config = def.default_session_config.clone().unwrap_or_default();
+            self.server.task().restart_collectives(&config, &cluster);
         }
         self.server.task().set_cluster(cluster);
         self.member.set_view(change.view_id, links);

@@ -61,6 +61,7 @@ impl Served {
         let config = def.and_then(|def| def.default_session_config.clone());
         let config = config.unwrap_or_default();
         let session = task.view(def, config.isolate_session_state)?;
+        task.adopt_leader(&config, &session.cluster);
         let local = Device::cpus(&session.name, task.devices().len() as i32)?;
         let served = Self {
             task: task.clone(),
@@ -107,6 +108,8 @@ impl Served {
             return Ok(());
         }
         let (former, cluster) = (self.session(), self.task.view(def, false)?.cluster);
+        let config = def.and_then(|def| def.default_session_config.clone());
+        (self.task).restart_collectives(&config.unwrap_or_default(), &cluster);
         *self.session.write() = Arc::new(WorkerSession {
             name: former.name.clone(),
             cluster,

@@ -64,7 +64,11 @@ impl Step {
             let member = &team.members[member];
             let (task, link) = (member.name.clone(), member.link.clone());
             let session = request.session_handle.clone();
+            let mut ops = part.graph.node.iter().map(|node| &node.op);
+            let has_collectives = ops.any(|op| op.starts_with("Collective"));
             let request = RegisterGraphRequest {
+                // Without some key, TensorFlow's workers refuse collective ops.
+                collective_graph_key: i64::from(has_collectives),
                 graph_def: Some(part.graph),
                 ..request.clone()
             };

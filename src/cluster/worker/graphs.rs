@@ -175,6 +175,7 @@ pub(crate) async fn run(task: Arc<Task>, request: RunGraphRequest) -> Result<Run
 fn control(step: i64, rendezvous: &Arc<Rendezvous>, switch: &Arc<Cancellation>) -> RunControl {
     let mut control = RunControl::default();
     control.set_step_id(step);
+    control.set_collective_step(step);
     control.set_rendezvous(rendezvous.clone());
     control.set_cancellation(switch.clone());
     control

@@ -135,6 +135,11 @@ impl<'a> Context<'a> {
         self.control.step_id()
     }
 
+    /// The number by which TensorFlow's workers know the run's collectives.
+    pub fn collective_step(&self) -> i64 {
+        self.control.collective_step()
+    }
+
     /// Where the kernel is among loops.
     #[inline]
     pub fn iteration(&self) -> Iteration {

@@ -14,7 +14,7 @@ pub use context::{Context, Iteration, Scratch, Workspace};
 pub use inputs::Inputs;
 pub(crate) use inputs::Operand;
 use millrace_tensor::Result;
-pub(crate) use outputs::Outcome;
+pub(crate) use outputs::{Outcome, Pending};
 pub use outputs::Outputs;
 pub use setup::Setup;
 

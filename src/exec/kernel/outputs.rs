@@ -1,6 +1,7 @@
 //! What a kernel answers.
 
 use std::pin::Pin;
+use std::time::Instant;
 
 use millrace_tensor::{Result, Tensor, bail};
 use smallvec::SmallVec;
@@ -13,7 +14,13 @@ pub(crate) enum Outcome {
     One(Tensor),
     Many(SmallVec<[Tensor; 4]>),
     Only(usize, Tensor),
-    Pending(Pin<Box<dyn Future<Output = Result<Outputs>> + Send>>),
+    Pending(Pending),
+}
+
+pub(crate) struct Pending {
+    pub(crate) future: Pin<Box<dyn Future<Output = Result<Outputs>> + Send>>,
+    /// When it is polled even if nothing has woken it.
+    pub(crate) alarm: Option<Instant>,
 }
 
 /// A kernel's outputs, with lists flattened. Make them with `into` from a tensor or an array of
@@ -35,7 +42,18 @@ impl Outputs {
     /// Outputs that come later, while other steps go on. Dropping the future cancels the wait.
     /// The op must be registered with a [`Flow`](crate::Flow).
     pub fn pending(later: impl Future<Output = Result<Self>> + Send + 'static) -> Self {
-        Self(Outcome::Pending(Box::pin(later)))
+        Self::pending_until(None, later)
+    }
+
+    /// The same, for a future that gives up at `deadline`, and needs no timer for that.
+    pub fn pending_until(
+        deadline: Option<Instant>,
+        later: impl Future<Output = Result<Self>> + Send + 'static,
+    ) -> Self {
+        Self(Outcome::Pending(Pending {
+            future: Box::pin(later),
+            alarm: deadline,
+        }))
     }
 
     /// The output of a kernel that has just one, for a kernel that wraps it.

@@ -41,6 +41,11 @@ impl<'a> Setup<'a> {
         self.node.scope.as_deref().unwrap_or_default()
     }
 
+    /// The device that the node asks for, if its flow is [irregular](crate::Flow::Irregular).
+    pub fn device(&self) -> &'a str {
+        self.node.device.as_deref().unwrap_or_default()
+    }
+
     /// The node's op, for a `prepare` function that serves several.
     pub fn op(&self) -> &'a str {
         self.node.op()

@@ -347,6 +347,9 @@ impl<'a> Lowering<'a> {
         );
         node.on_references = (0..source.inputs().len()).any(|index| source.input_is_ref(index))
             || (0..node.outputs.len()).any(|index| source.output_is_ref(index));
+        if node.flow() == Some(Flow::Irregular) {
+            node.device = Some(source.device().into());
+        }
         if node.on_references {
             node.set_stateful();
         }

@@ -71,6 +71,8 @@ pub struct Node {
     pub(crate) name: Arc<str>,
     /// The calls and functions around it, if it is stateful or a plugin's, and came from a function.
     pub(crate) scope: Option<Arc<str>>,
+    /// The device that it asks for; only if it may wait for other devices.
+    pub(crate) device: Option<Arc<str>>,
     /// The names of the nodes that were fused into this one, in order.
     pub(crate) absorbed: Vec<Arc<str>>,
     pub(crate) op: Op,
@@ -98,6 +100,7 @@ impl Node {
         Self {
             name,
             scope: None,
+            device: None,
             absorbed: Vec::new(),
             op,
             attrs: Attrs::default(),

@@ -1,15 +1,13 @@
 //! The steps whose outputs are pending, and sleeping until one of them can go on.
 
-use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{self, Poll, Wake, Waker};
 
 use millrace_tensor::Result;
 use parking_lot::{Condvar, Mutex};
 
+use crate::kernel::Pending;
 use crate::{Context, Outputs};
-
-type Pending = Pin<Box<dyn Future<Output = Result<Outputs>> + Send>>;
 
 #[derive(Default)]
 struct Bell {
@@ -48,6 +46,7 @@ impl<Id> Waiting<Id> {
             for index in 0..self.steps.len() {
                 let poll = self.steps[index]
                     .1
+                    .future
                     .as_mut()
                     .poll(&mut task::Context::from_waker(&waker));
                 if let Poll::Ready(outputs) = poll {
@@ -63,7 +62,8 @@ impl<Id> Waiting<Id> {
 
     fn sleep(&self, cx: &Context<'_>) {
         let mut rung = self.bell.rung.lock();
-        match cx.control.deadline() {
+        let alarms = self.steps.iter().filter_map(|(_, step)| step.alarm);
+        match alarms.chain(cx.control.deadline()).min() {
             _ if *rung => {}
             Some(deadline) => drop(self.bell.sleeper.wait_until(&mut rung, deadline)),
             None => self.bell.sleeper.wait(&mut rung),
