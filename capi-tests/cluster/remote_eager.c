@@ -144,9 +144,10 @@ static void test_functions(void) {
   define_with_constant(context, "change", "AddV2", 1);
   Handle y = call("change", WORKER(0), x, NULL);
   CHECK_ON(y, WORKER(0));
-  CHECK_EQ(take_handle(call("change", WORKER(1), y, NULL)), 12);
+  Handle earlier = call("change", WORKER(1), y, NULL);
   TFE_ContextRemoveFunction(context, "change", status);
   define_with_constant(context, "change", "Mul", 3);
+  CHECK_EQ(take_handle(earlier), 12);
   CHECK_EQ(take_handle(call("change", WORKER(0), y, NULL)), 33);
   CHECK_EQ(take_handle(call("change", "", y, NULL)), 33);
 

@@ -2,6 +2,7 @@
 
 import contextlib
 
+import grpc
 import numpy as np
 import tensorflow as tf
 from servers import MILLRACE, TENSORFLOW, free_addresses, server
@@ -107,8 +108,59 @@ def check_training():
         np.testing.assert_allclose(train(*devices), expected, atol=1e-5, err_msg=str(devices))
 
 
+def check_optimised_parts():
+    """The client fuses a function's parts, and renames their ops for oneDNN if it has that."""
+    rng = np.random.default_rng(1)
+    arguments = [tf.constant(rng.random(shape, np.float32)) for shape in [(2, 6, 6, 3), (3, 3, 3, 3), (3,), (27, 3)]]
+
+    def gradients(device, *arguments):
+        x, filters, bias, weights = arguments
+        with tf.device(device), tf.GradientTape() as tape:
+            tape.watch(arguments)
+            x = tf.nn.conv2d(tf.pad(x, [[0, 0], [1, 1], [1, 1], [0, 0]]), filters - 0.5, 1, "VALID")
+            x = tf.nn.relu(tf.nn.bias_add(tf.nn.conv2d(x, filters - 0.5, 1, "SAME"), bias))
+            x = tf.transpose(tf.nn.max_pool2d(x, 2, 2, "VALID"), [0, 3, 1, 2])
+            y = tf.nn.softmax(tf.nn.bias_add(tf.reshape(x, [2, -1]) @ weights / 27, bias))[:, 0]
+        with tf.device(device):
+            return tape.gradient(y, arguments)
+
+    for ours, theirs in zip(tf.function(gradients)(FIRST, *arguments), gradients(CLIENT, *arguments), strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=1e-5)
+
+
+def check_bad_requests(address):
+    def field(number, value):
+        assert len(value) < 128
+        return bytes([number << 3 | 2, len(value)]) + value
+
+    def code(method, request):
+        try:
+            channel.unary_unary(f"/tensorflow.eager.EagerService/{method}")(request)
+        except grpc.RpcError as error:
+            return error.code().name
+        return "OK"
+
+    def enqueue(number, item):
+        return code("Enqueue", own + field(3, field(number, item)))
+
+    own = b"\x09" + bytes([7] * 8)
+    with grpc.insecure_channel(address) as channel:
+        assert code("KeepAlive", own) == "ABORTED"
+        assert code("CreateContext", b"\x39" + own[1:]) == "OK"
+        assert code("Enqueue", b"\xff") == "INVALID_ARGUMENT"
+        assert enqueue(2, field(2, b"NoSuchOp")) == "NOT_FOUND"
+        assert enqueue(2, field(2, b"Neg")) == "INVALID_ARGUMENT"
+        assert enqueue(2, field(2, b"Neg") + field(10, field(1, b"\x08\x05"))) == "INVALID_ARGUMENT"
+        assert enqueue(2, field(2, b"_Recv")) == "INVALID_ARGUMENT"
+        assert enqueue(4, field(1, b"\xff")) == "INVALID_ARGUMENT"
+        assert enqueue(8, field(1, b"unknown")) == "INVALID_ARGUMENT"
+        assert enqueue(2, field(2, b"NoOp")) == "OK"
+        assert code("CloseContext", own) == "OK"
+        assert code("KeepAlive", own) == "ABORTED"
+
+
 def check_datasets():
-    with tf.device(FIRST):
+    with tf.device("/job:worker/task:0"):
         batches = tf.data.Dataset.range(6).map(lambda n: n * n).batch(3)
         assert [batch.numpy().tolist() for batch in batches] == [[0, 1, 4], [9, 16, 25]]
 
@@ -136,6 +188,8 @@ def main():
         check_functions()
         check_variables_and_loops()
         check_training()
+        check_optimised_parts()
+        check_bad_requests(addresses[0])
         check_datasets()
         check_async()
 

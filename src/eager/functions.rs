@@ -23,6 +23,11 @@ impl Context {
 
     /// Undoes one [`Context::add_function`]. After the last, the name is free for another function.
     pub fn remove_function(&self, name: &str) -> Result<()> {
+        if self.cluster().is_some() {
+            // A queued op in a cluster looks its function up only when its turn comes. Any error
+            // stays with the executor.
+            _ = self.executor().wait();
+        }
         let mut uses = self.function_uses.lock();
         let Some(count) = uses.get_mut(name) else {
             bail!(InvalidArgument, "there is no function '{name}' to remove");

@@ -13,7 +13,7 @@ use tokio::sync::watch;
 
 use super::service::{
     BARRIER, DELETE, GET, GET_TASK_STATE, HEARTBEAT, INSERT, POLL_FOR_ERROR, REGISTER_TASK,
-    REPORT_ERROR, SHUTDOWN_TASK, TRY_GET, WAIT_FOR_ALL_TASKS,
+    REPORT_ERROR, RESET_TASK, SHUTDOWN_TASK, TRY_GET, WAIT_FOR_ALL_TASKS,
 };
 use super::{Name, Terms};
 use crate::messages::device_info::Packed;
@@ -48,6 +48,8 @@ pub struct Agent {
     leader: Peer,
     incarnation: u64,
     devices: Vec<DeviceAttributes>,
+    /// Whether the leader may still hold the error of the task's former agent.
+    follows_failure: bool,
     phase: watch::Sender<Phase>,
     /// Registers, and then sends heartbeats.
     work: Mutex<Option<Spawned<()>>>,
@@ -57,12 +59,17 @@ pub struct Agent {
 }
 
 impl Agent {
-    pub(super) fn new(terms: Arc<Terms>, devices: Vec<DeviceAttributes>) -> Result<Arc<Self>> {
+    pub(super) fn new(
+        terms: Arc<Terms>,
+        devices: Vec<DeviceAttributes>,
+        follows_failure: bool,
+    ) -> Result<Arc<Self>> {
         Ok(Arc::new(Self {
             leader: terms.cluster.peer(&terms.leader.to_string())?,
             terms,
             incarnation: unique_id() as u64,
             devices,
+            follows_failure,
             phase: watch::Sender::default(),
             work: Mutex::default(),
             barrier_counts: Mutex::default(),
@@ -80,6 +87,10 @@ impl Agent {
 
     pub(crate) fn checks_health(&self) -> bool {
         self.terms.config.enable_health_check
+    }
+
+    pub(super) fn has_failed(&self) -> bool {
+        matches!(*self.phase.borrow(), Phase::Failed(_))
     }
 
     fn own(&self) -> Option<CoordinatedTask> {
@@ -138,6 +149,14 @@ impl Agent {
 
     /// Returns the leader's incarnation.
     async fn register(&self) -> Result<u64> {
+        if self.follows_failure {
+            let source_task = self.own();
+            // A new leader refuses it, having nothing to reset.
+            _ = self
+                .leader
+                .call(RESET_TASK, &TaskRequest { source_task })
+                .await;
+        }
         let request = RegisterTaskRequest {
             incarnation: self.incarnation,
             source_task: self.own(),
@@ -181,7 +200,7 @@ impl Agent {
 
     pub(super) fn fail(&self, error: Error) {
         let mut listeners = self.listeners.lock();
-        if !matches!(*self.phase.borrow(), Phase::Failed(_)) {
+        if !self.has_failed() {
             self.phase.send_replace(Phase::Failed(error.clone()));
         }
         let waiting = std::mem::take(&mut *listeners);

@@ -149,17 +149,22 @@ impl Drop for Roles {
     }
 }
 
-/// The task's agent, if `def` asks for coordination. As in TensorFlow, the first definition that
-/// does so sets the terms for the life of the task, and makes it the leader if it says so.
+/// The task's agent, if `def` asks for coordination. The first definition that does so sets the
+/// terms, and makes the task the leader if it says so. An agent that has failed starts afresh.
 pub(crate) fn start(task: &Task, def: &ServerDef) -> Result<Option<Arc<Agent>>> {
     let Some(terms) = Terms::of(task, def)?.map(Arc::new) else {
         return Ok(None);
     };
     let roles = task.state::<Roles>();
     let mut roles = roles.0.lock();
-    if roles.is_none() {
-        let leader = (terms.own == terms.leader).then(|| Leader::new(terms.clone()));
-        *roles = Some((Agent::new(terms, task.device_attributes())?, leader));
+    if roles.as_ref().is_none_or(|(agent, _)| agent.has_failed()) {
+        let agent = Agent::new(terms.clone(), task.device_attributes(), roles.is_some())?;
+        let leader = roles.take().and_then(|(failed, leader)| {
+            failed.stop();
+            leader
+        });
+        let leader = leader.or_else(|| (terms.own == terms.leader).then(|| Leader::new(terms)));
+        *roles = Some((agent, leader));
     }
     Ok(roles.as_ref().map(|(agent, _)| agent.clone()))
 }

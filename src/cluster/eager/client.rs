@@ -379,7 +379,10 @@ impl millrace_eager::Cluster for Client {
         let view = self.member.view();
         let part = |link: &Arc<Link>| {
             let goodbye = self.goodbye(link, view.id);
-            spawn(async { Ok(goodbye.await) })
+            spawn(async {
+                goodbye.await;
+                Ok(())
+            })
         };
         gather(view.links.iter().map(part).collect());
         self.server.stop();

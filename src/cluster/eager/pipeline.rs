@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 
 use millrace_eager::{Backlog, SharedHandle, Ticket};
-use millrace_tensor::{Error, Result};
+use millrace_tensor::{Code, Error, Result};
 use parking_lot::Mutex;
 use tokio::task::AbortHandle;
 
@@ -13,6 +13,7 @@ use super::STREAMING_ENQUEUE;
 use super::link::{Link, answer, settle};
 use super::member::Call;
 use super::value::Away;
+use crate::messages::eager::EnqueueResponse;
 use crate::messages::eager::operation::input;
 use crate::rpc::{Inbox, Outbox, detach};
 
@@ -66,7 +67,7 @@ impl Pipelines {
         let pipeline = state.choose(link, backlog.id());
         // If the stream has just ended, its reader is about to fail this op with the reason.
         if let Err(error) = pipeline.outbox.send(&request)
-            && error.code() != millrace_tensor::Code::Unavailable
+            && error.code() != Code::Unavailable
         {
             return Err(error);
         }
@@ -103,11 +104,7 @@ impl Pipelines {
         failed.iter().for_each(|pipeline| pipeline.reader.abort());
     }
 
-    fn answered(
-        &self,
-        number: usize,
-        response: crate::messages::eager::EnqueueResponse,
-    ) -> Result<()> {
+    fn answered(&self, number: usize, response: EnqueueResponse) -> Result<()> {
         let mut state = self.0.lock();
         let pipeline = state.open.iter_mut().find(|each| each.number == number);
         let Some(sent) = pipeline.map(|pipeline| &mut pipeline.sent) else {

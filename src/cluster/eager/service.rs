@@ -88,6 +88,9 @@ fn create_context(
         );
     }
     contexts.close(|known| request.clear_existing_contexts || known.member.context_id == id);
+    if request.clear_existing_contexts {
+        task.own().resources.clear_container("");
+    }
     let served = Arc::new(Served::new(task, &request)?);
     if let Some(def) = &request.server_def
         && let Some(agent) = coordination::start(task, def)?

@@ -1,12 +1,16 @@
 //! A client's context in this task: its values and functions, and the items that it enqueues.
 
+mod functions;
+mod onednn;
+mod values;
+
 use std::sync::Arc;
 use std::time::Instant;
 
 use millrace_eager::{SharedHandle, TensorHandle};
-use millrace_exec::{Cancellation, Device, Iteration, Parcel, Rendezvous, Runtime};
-use millrace_graph::{Attrs, Function};
-use millrace_proto::{ResourceHandleProto, TensorProto, decode, shape_to_proto};
+use millrace_exec::{Cancellation, Device, Rendezvous, Runtime};
+use millrace_graph::Attrs;
+use millrace_proto::{TensorProto, shape_to_proto};
 use millrace_tensor::{DType, Error, Result, Tensor, bail, ensure, error};
 use parking_lot::{Mutex, RwLock};
 use rustc_hash::FxHashMap;
@@ -16,23 +20,21 @@ use super::member::{Call, Member, Run, handles};
 use super::value::Away;
 use super::view::View;
 use super::{UNKEPT, numbers};
-use crate::messages::eager::operation::input;
+use crate::messages::eager::operation::{Input, input};
 use crate::messages::eager::queue_item::Item;
-use crate::messages::eager::send_packed_handle_op::handle;
-use crate::messages::eager::{
-    CreateContextRequest, Operation, QueueResponse, RegisterFunctionOp, RemoteTensorHandle,
-    SendPackedHandleOp,
-};
+use crate::messages::eager::{CreateContextRequest, Operation, QueueResponse};
 use crate::messages::{DeviceAttributes, ServerDef};
-use crate::worker::receive_tensor;
 use crate::{Task, WorkerSession, task_of, tensors};
 
 /// The most elements in an input of an op that runs on a network thread.
 const LIGHT_ELEMENTS: usize = 1024;
 
 /// These take no longer than their inputs are large, whatever the values.
-const LIGHT_OPS: [&str; 7] = [
+const LIGHT_OPS: [&str; 10] = [
+    "_EagerConst",
     "AddV2",
+    "AssignAddVariableOp",
+    "AssignSubVariableOp",
     "AssignVariableOp",
     "Cast",
     "Identity",
@@ -186,7 +188,10 @@ impl Served {
     }
 
     fn try_light_op(&self, operation: &Operation) -> Result<Option<QueueResponse>> {
-        let is_heavy = |input: &crate::messages::eager::operation::Input| matches!(&input.item, Some(input::Item::Tensor(proto)) if !is_light_proto(proto));
+        let is_heavy = |input: &Input| match &input.item {
+            Some(input::Item::Tensor(proto)) => !is_light_proto(proto),
+            _ => false,
+        };
         if operation.is_function || operation.op_inputs.iter().any(is_heavy) {
             return Ok(None);
         }
@@ -311,7 +316,12 @@ impl Served {
     }
 
     fn call(&self, operation: &Operation, device: &'static Device) -> Result<Call> {
-        let (name, ops) = (&operation.name, self.runtime.registry().ops());
+        let name = match &*operation.name {
+            // TensorFlow's Python puts a new constant on a device with it.
+            "_EagerConst" => "Identity",
+            name => name,
+        };
+        let ops = self.runtime.registry().ops();
         let signature = self.runtime.library().signature(name, ops).map_err(|_| {
             error!(
                 NotFound,
@@ -352,139 +362,6 @@ impl Served {
     }
 }
 
-/// Values from the client and from other tasks.
-impl Served {
-    fn inputs(&self, view: &View, operation: &Operation) -> Result<Vec<SharedHandle>> {
-        let input = |item: &Option<input::Item>| match item {
-            Some(input::Item::RemoteHandle(handle)) => self.find(view, handle),
-            Some(input::Item::Tensor(proto)) => self.import(view, proto, view.local[0]),
-            None => bail!(InvalidArgument, "an input of {} is empty", operation.name),
-        };
-        (operation.op_inputs.iter().map(|each| input(&each.item))).collect()
-    }
-
-    fn find(&self, view: &View, handle: &RemoteTensorHandle) -> Result<SharedHandle> {
-        let (id, output) = (handle.op_id, handle.output_num);
-        if let Some(value) = self.values.lock().get(&(id, output)) {
-            return Ok(value.clone());
-        }
-        let device = view.device(&handle.device)?;
-        match view.link(view.task_of(device)) {
-            Some(link) => Away::borrowed(link, device, handle),
-            None => bail!(
-                InvalidArgument,
-                "Unable to find the relevant tensor remote_handle: Op ID: {id}, Output num: {output}"
-            ),
-        }
-    }
-
-    /// The value in a message. If it names another task's resource, ops on it will go there.
-    fn import(
-        &self,
-        view: &View,
-        proto: &TensorProto,
-        device: &'static Device,
-    ) -> Result<SharedHandle> {
-        if proto.dtype == DType::Resource.number() {
-            let owner = view.device(&named_resource(proto)?.device)?;
-            if let Some(link) = view.link(view.task_of(owner)) {
-                return Ok(Away::described(link, owner, proto));
-            }
-        }
-        Ok(TensorHandle::new(tensors::from_proto(proto)?, device))
-    }
-
-    fn pack(&self, view: &View, sent: &SendPackedHandleOp) -> Result<SharedHandle> {
-        let part = |item: &Option<handle::Item>| match item {
-            Some(handle::Item::RemoteHandle(handle)) => self.find(view, handle),
-            Some(handle::Item::LocalHandle(local)) => {
-                let proto = local.tensor.clone().unwrap_or_default();
-                self.import(view, &proto, view.device(&local.device)?)
-            }
-            None => bail!(InvalidArgument, "a part of a packed handle is empty"),
-        };
-        let parts = sent.handles.iter().map(|each| part(&each.item));
-        TensorHandle::packed(parts.collect::<Result<_>>()?)
-    }
-
-    fn send(&self, operation: &Operation, inputs: &[&Tensor]) -> Result<QueueResponse> {
-        let &[tensor] = inputs else {
-            bail!(
-                InvalidArgument,
-                "_Send takes one input, not {}",
-                inputs.len()
-            );
-        };
-        let key = Rendezvous::key_of_node(&Attrs::decode(&operation.attrs)?, Iteration::default())?;
-        self.rendezvous.send(key, tensor.clone())?;
-        Ok(QueueResponse::default())
-    }
-
-    /// A `_Recv`, which needs no thread while it waits.
-    pub(super) async fn receive(&self, operation: &Operation) -> Result<QueueResponse> {
-        let (attrs, session) = (Attrs::decode(&operation.attrs)?, self.session());
-        let key = Rendezvous::key_of_node(&attrs, Iteration::default())?;
-        let (sender, step) = (attrs.string("send_device")?, self.step());
-        let Parcel { tensor, .. } = match task_of(sender) == session.name {
-            true => self.rendezvous.clone().receive_here(key).await?,
-            false => receive_tensor(&session.cluster.peer(sender)?, step, key.to_string()).await?,
-        };
-        let (sent, wanted) = (tensor.dtype(), attrs.dtype("tensor_type")?);
-        ensure!(
-            sent == wanted,
-            "{sender} sent a {sent} tensor for a {wanted} one"
-        );
-        let device = self.member.view().device(&operation.device)?;
-        self.keep(operation, &[], handles(vec![tensor], device))
-    }
-}
-
-/// Functions.
-impl Served {
-    fn register(&self, registration: &RegisterFunctionOp) -> Result<()> {
-        let function = Arc::new(Function::from_encoded(registration.function_def.clone())?);
-        function.signature()?;
-        let (name, ops) = (function.name().clone(), self.runtime.registry().ops());
-        let mut uses = self.function_uses.lock();
-        let mut library = self.runtime.library();
-        // Those that only came along with another have no claim to their names.
-        let is_replaced = !uses.contains_key(&name) && library.remove(&name).is_ok();
-        library.add(function, ops)?;
-        // A component brings optimised forms of the functions that it calls, under their old names.
-        for encoded in registration.library.iter().flat_map(|each| &each.function) {
-            let called = Function::from_encoded(encoded.clone())?;
-            if library.get(called.name()).is_none() {
-                library.add(Arc::new(called), ops)?;
-            }
-        }
-        *uses.entry(name.clone()).or_default() += 1;
-        if is_replaced {
-            self.runtime.replace_library(library);
-            self.member.forget_function(&name);
-        } else {
-            self.runtime.use_library(&library);
-            self.member.closures.clear();
-        }
-        Ok(())
-    }
-
-    fn remove(&self, name: &str) -> Result<()> {
-        let mut uses = self.function_uses.lock();
-        let Some(count) = uses.get_mut(name) else {
-            bail!(InvalidArgument, "there is no function '{name}' to remove");
-        };
-        *count -= 1;
-        if *count == 0 {
-            uses.remove(name);
-            let mut library = self.runtime.library();
-            library.remove(name)?;
-            self.runtime.replace_library(library);
-            self.member.forget_function(name);
-        }
-        Ok(())
-    }
-}
-
 /// Makes the output of a function that spanned tasks independent of the client's other values.
 fn gather(run: &Run<'_>, output: SharedHandle, device: &'static Device) -> Result<SharedHandle> {
     match Away::of(&output)? {
@@ -520,18 +397,4 @@ fn is_light_proto(proto: &TensorProto) -> bool {
     count.is_some_and(|count| count <= LIGHT_ELEMENTS as i64)
         && proto.tensor_content.len() <= 16 * LIGHT_ELEMENTS
         && proto.variant_val.is_empty()
-}
-
-/// The one handle in a resource tensor. In `tensor_content` its length comes first.
-fn named_resource(proto: &TensorProto) -> Result<ResourceHandleProto> {
-    if let Some(encoded) = proto.resource_handle_val.first() {
-        return decode(encoded.clone());
-    }
-    let mut content = proto.tensor_content.clone();
-    let length = prost::decode_length_delimiter(&mut content);
-    ensure!(
-        length.is_ok_and(|length| length == content.len()),
-        "a resource tensor must hold one handle"
-    );
-    decode(content)
 }
