@@ -174,7 +174,7 @@ static void test_partners(const char *leader) {
   Message own = coordinated(server_def(cluster, "worker", 0), leader);
   Message theirs = coordinated(server_def(cluster, "worker", 1), leader);
   for (size_t i = 0; i < theirs.length; i++) sprintf(hex + 2 * i, "%02x", theirs.data[i]);
-  pthread_t thread;
+  pthread_t thread = {0};
   pid_t process = 0;
   if (peers_are_tensorflow())
     process = start_process((const char *[]){getenv("PYTHON"), "capi-tests/cluster/coordinated.py", hex, NULL});
