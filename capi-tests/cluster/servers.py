@@ -29,7 +29,9 @@ def server(kind: list[str], jobs: dict[str, list[str]], job: str, index: int, co
     definition = tf.train.ServerDef(
         cluster=cluster, job_name=job, task_index=index, protocol="grpc", default_session_config=config
     )
-    with subprocess.Popen([*kind, definition.SerializeToString().hex()], stdout=subprocess.PIPE) as process:
+    # The server must not outlive a test that is killed.
+    command = ["setpriv", "--pdeathsig", "KILL", *kind, definition.SerializeToString().hex()]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
         try:
             assert process.stdout and process.stdout.readline(), "the server did not start"
             yield process

@@ -21,7 +21,8 @@ static void a_graph_is_split_and_can_grow(const char *target) {
   CHECK_EQ(has_device(session, "/job:worker/replica:0/task:1/device:CPU:0"), 1);
 
   TF_Output x = placeholder(graph, "x", TF_INT32);
-  TF_Output square = on(TASK_1, binary(graph, "Mul", "square", x, x));
+  /* Not x * x, which TensorFlow's optimiser replaces even where it is fed. */
+  TF_Output square = on(TASK_1, unary(graph, "Square", "square", x));
   TF_Output sum = on(TASK_0, binary(graph, "AddV2", "sum", square, x));
   TF_Output product = on(TASK_1, binary(graph, "Mul", "product", sum, square));
   TF_Output outputs[] = {product, sum, square, sum};

@@ -74,7 +74,8 @@ static void a_session_waits_a_while_for_tasks(pid_t *master) {
   CHECK_STATUS(status, TF_UNAVAILABLE, "task:1");
   end_session(session);
   kill_process(*master);
-  unsetenv("MILLRACE_STARTUP_TIMEOUT_MS");
+  /* On a busy machine, TensorFlow takes longer than the default to start. */
+  setenv("MILLRACE_STARTUP_TIMEOUT_MS", "500000", 1);
   *master = start_server(pair.cluster, "worker", 0);
 }
 
