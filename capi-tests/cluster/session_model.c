@@ -39,7 +39,8 @@ static void an_older_session_runs_by_name(void) {
   CHECK_OK(status);
   TF_Tensor *input = TF_AllocateTensor(TF_FLOAT, NULL, 0, sizeof(float)), *result;
   *(float *)TF_TensorData(input) = 3;
-  TF_Run(session, NULL, (const char *[]){"x"}, &input, 1, (const char *[]){"square"}, &result, 1, NULL, 0, NULL, status);
+  TF_Run(session, NULL, (const char *[]){"x"}, &input, 1, (const char *[]){"square"}, &result, 1, NULL, 0, NULL,
+         status);
   CHECK_OK(status);
   CHECK(*(float *)TF_TensorData(result) == 9);
   TF_DeleteTensor(input);
