@@ -210,8 +210,8 @@ static void a_failing_optimizer_is_skipped(void) {
   manner = LEAVES_EMPTY;
   check_skipped("'x' must be preserved");
   manner = ANSWERS;
-  to = "\x12\x03Foo";
-  check_skipped("Foo");
+  to = "\x12\x03Qux";
+  check_skipped("Qux");
   to = "\x12\x7fMul";
   check_skipped("Invalid GraphDef");
   from = "target", to = "tergat";
@@ -342,7 +342,7 @@ static void functions_are_optimized_but_not_single_ops(void) {
   TFE_DeleteContext(context);
 }
 
-/* Whether the trace of a run names the node. */
+/* Whether the node is a step of its own in the trace of a run, where such a label starts "NAME = ". */
 static int runs_node(const char *name, TF_Output fetch, TF_Output feed, TF_Tensor *value) {
   TF_Session *session = session_with(BYTES(""));
   TF_Buffer *trace = TF_NewBuffer();
@@ -350,7 +350,9 @@ static int runs_node(const char *name, TF_Output fetch, TF_Output feed, TF_Tenso
   TF_SessionRun(session, &(TF_Buffer){BYTES("\x08\x03"), NULL}, &feed, &value, 1, &fetch, &result, 1, NULL, 0, trace,
                 status);
   CHECK_OK(status);
-  int found = mentions(trace, name);
+  char label[20];
+  snprintf(label, sizeof label, "%s = ", name);
+  int found = mentions(trace, label);
   TF_DeleteTensor(result);
   TF_DeleteTensor(value);
   TF_DeleteBuffer(trace);
