@@ -172,6 +172,89 @@ static void a_gather_gives_rows_or_the_whole(void) {
   CHECK_VALUES(dense, float, 2, 2, 0, 0, 0, 0, 4, 4);
 }
 
+/* Starts a loop that runs three times. Its variables are a counter, `x` and `factor`. */
+static TF_WhileParams thrice(TF_Output x, TF_Output factor) {
+  TF_Graph *outer = graph;
+  TF_WhileParams loop = TF_NewWhile(graph, LIST(number(0), x, factor), status);
+  CHECK_OK(status);
+  graph = loop.cond_graph;
+  loop.cond_output = apply(graph, "Less", "less", loop.cond_inputs[0], number(3));
+  graph = loop.body_graph;
+  loop.body_outputs[0] = apply(graph, "Add", "next", loop.body_inputs[0], number(1));
+  loop.body_outputs[2] = loop.body_inputs[2];
+  graph = outer;
+  return loop;
+}
+
+/* Ends the loop, whose second variable becomes `next` in each iteration, and gives that variable's last value. */
+static TF_Output finish_loop(TF_WhileParams *loop, TF_Output next) {
+  TF_Output last[3];
+  loop->name = fresh_name();
+  loop->body_outputs[1] = next;
+  TF_FinishWhile(loop, status, last);
+  CHECK_OK(status);
+  return last[1];
+}
+
+static TF_Output times_cube(TF_Output x, TF_Output factor) {
+  TF_WhileParams loop = thrice(x, factor);
+  return finish_loop(&loop, apply(loop.body_graph, "Mul", "product", loop.body_inputs[1], loop.body_inputs[2]));
+}
+
+static void loops_of_switch_and_merge(void) {
+  new_graph();
+  TF_Output x = number(5), factor = number(2), y = times_cube(x, factor), found[2], second;
+  TF_AddGradients(graph, &y, 1, LIST(x, factor), NULL, status, found);
+  CHECK_OK(status);
+  CHECK_VALUES(found[0], float, 8);
+  CHECK_VALUES(found[1], float, 60);
+  TF_AddGradients(graph, &found[1], 1, &factor, 1, NULL, status, &second);
+  CHECK_OK(status);
+  CHECK_VALUES(second, float, 60);
+
+  TF_Graph *outer = graph;
+  TF_WhileParams loop = thrice(y, factor);
+  graph = loop.body_graph;
+  TF_Output next = times_cube(loop.body_inputs[1], loop.body_inputs[2]);
+  graph = outer;
+  TF_Output times_twelfth = finish_loop(&loop, next);
+  TF_AddGradients(graph, &times_twelfth, 1, LIST(x, factor), NULL, status, found);
+  CHECK_OK(status);
+  CHECK_VALUES(found[0], float, 4096);
+  CHECK_VALUES(found[1], float, 5 * 12 * 2048);
+}
+
+static void an_integer_counter_has_a_gradient(void) {
+  new_graph();
+  TF_Output first = int_constant(graph, "first", 2), last, dx;
+  TF_WhileParams loop = TF_NewWhile(graph, &first, 1, status);
+  TF_Graph *cond = loop.cond_graph, *body = loop.body_graph;
+  loop.name = "loop";
+  loop.cond_output = apply(cond, "Less", "less", loop.cond_inputs[0], int_constant(cond, "limit", 10));
+  loop.body_outputs[0] = apply(body, "Add", "next", loop.body_inputs[0], int_constant(body, "one", 1));
+  TF_FinishWhile(&loop, status, &last);
+  TF_AddGradients(graph, &last, 1, &first, 1, NULL, status, &dx);
+  CHECK_OK(status);
+  CHECK_VALUES(dx, int32_t, 1);
+
+  TF_Output within = out(TF_GraphOperationByName(graph, "loop/body/next"), 0);
+  TF_AddGradients(graph, &last, 1, &within, 1, NULL, status, &dx);
+  CHECK_STATUS(status, TF_UNIMPLEMENTED, "the source 'loop/body/next' is within it");
+}
+
+static void a_loop_with_state_is_refused(void) {
+  new_graph();
+  TF_Output x = number(5), dx;
+  TF_WhileParams loop = thrice(x, x);
+  TF_Graph *body = loop.body_graph;
+  TF_Output shape = out(finish(unary(body, "Shape", "shape", loop.body_inputs[1])), 0);
+  TF_OperationDescription *noise = unary(body, "RandomUniform", "noise", shape);
+  TF_SetAttrType(noise, "dtype", TF_FLOAT);
+  TF_Output y = finish_loop(&loop, apply(body, "Mul", "product", loop.body_inputs[1], out(finish(noise), 0)));
+  TF_AddGradients(graph, &y, 1, &x, 1, NULL, status, &dx);
+  CHECK_STATUS(status, TF_UNIMPLEMENTED, "it holds the RandomUniform");
+}
+
 static void a_long_chain_needs_no_deep_stack(void) {
   new_graph();
   TF_Output x = number(3), y = x, dx;
@@ -190,6 +273,9 @@ int main(void) {
   a_missing_rule_names_its_op();
   a_stopped_gradient_has_no_operation();
   a_gather_gives_rows_or_the_whole();
+  loops_of_switch_and_merge();
+  an_integer_counter_has_a_gradient();
+  a_loop_with_state_is_refused();
   a_long_chain_needs_no_deep_stack();
   TF_DeleteGraph(graph);
   TF_DeleteStatus(status);

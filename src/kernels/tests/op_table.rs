@@ -39,6 +39,8 @@ fn gradient(op: &str) -> &'static str {
     match rules().get(op).filter(|rule| !rule.refuses()) {
         Some(rule) if rule.is_differentiable() => "yes",
         Some(_) => "stops",
+        // The pass over a graph takes such a loop as a whole.
+        None if ["Enter", "NextIteration", "Exit"].contains(&op) => "yes",
         None => "-",
     }
 }

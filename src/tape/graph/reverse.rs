@@ -6,6 +6,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::GraphEmitter;
 use super::paths::{ancestors, dependents, outputs};
+use crate::rules::repeat_as_while;
 use crate::{Builder, Forward, Gradient, rule_for};
 
 /// The gradient of each of `sources`, given the gradients of some tensors that depend on them.
@@ -71,6 +72,9 @@ impl Pass<'_, '_> {
             return Ok(());
         }
         let emitter = self.emitter;
+        if let ("Exit", &[Some(gradient)]) = (node.op(), &gradients[..]) {
+            return self.pass_loop(node, gradient);
+        }
         let rule = rule_for(node.op(), node.attrs(), emitter.graph().functions())?;
         let inputs: Vec<_> = node.inputs().iter().map(|&t| emitter.value(t)).collect();
         let outputs: Vec<_> = outputs(node).map(|t| emitter.value(t)).collect();
@@ -87,6 +91,15 @@ impl Pass<'_, '_> {
             }
         }
         Ok(())
+    }
+
+    /// Takes a gradient from the exit of a TensorFlow 1 loop straight to the loop's inputs.
+    fn pass_loop(&mut self, exit: &Node, gradient: Gradient) -> Result<()> {
+        let sources = self.totals.keys().map(|source| source.node).collect();
+        let last = repeat_as_while(self.emitter, exit, &sources)?;
+        self.parts.insert(last, vec![gradient]);
+        let copy = self.emitter.graph().node(last.node).clone();
+        self.visit(&copy)
     }
 
     /// Sums what has arrived at a tensor.

@@ -19,8 +19,8 @@ use millrace_tensor::{Result, error};
 use once_cell::sync::Lazy;
 
 use crate::{Rule, Rules};
-pub(crate) use flow::Nest;
 pub use flow::{FlowCache, forward_form, symbolic_gradient};
+pub(crate) use flow::{Nest, repeat_as_while};
 
 /// The rule for an op with these attributes, or the error that names it.
 pub fn rule_for(op: &str, attrs: &Attrs, functions: &FunctionLibrary) -> Result<&'static Rule> {

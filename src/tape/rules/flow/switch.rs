@@ -1,23 +1,27 @@
-//! TensorFlow 1's branches. Loops of these ops have no gradient, for want of a rule for `Exit`.
+//! TensorFlow 1's branches.
 
 use super::site::zeros;
 use crate::Kept::{Input, Output};
 use crate::{Backward, Gradient, Rules, Term};
 
 pub(super) fn register(rules: &mut Rules) {
-    rules.add("Switch", &[Input(1)], |op| {
-        op.give(0, || switch(op));
-        Ok(())
-    });
-    rules.add("Merge", &[Output(1)], |op| {
-        let (grad, chosen) = (op.grad(0), op.output(1));
-        for i in 0..op.input_count() {
-            op.give(i, || {
-                only_if(grad, chosen.with("Equal", chosen.number(i as f64)), 1)
-            });
-        }
-        Ok(())
-    });
+    for name in ["Switch", "RefSwitch"] {
+        rules.add(name, &[Input(1)], |op| {
+            op.give(0, || switch(op));
+            Ok(())
+        });
+    }
+    for name in ["Merge", "RefMerge"] {
+        rules.add(name, &[Output(1)], |op| {
+            let (grad, chosen) = (op.grad(0), op.output(1));
+            for i in 0..op.input_count() {
+                op.give(i, || {
+                    only_if(grad, chosen.with("Equal", chosen.number(i as f64)), 1)
+                });
+            }
+            Ok(())
+        });
+    }
 }
 
 /// The gradient of the output that is taken. Constants of a gradient are alive on either side,

@@ -87,6 +87,38 @@ typedef struct TF_TransactionToken {
 } TF_TransactionToken;
 
 /**
+ * The bytes of an option's value.
+ */
+typedef struct TF_Filesystem_Option_Buffer {
+  /**
+   * The first byte.
+   */
+  char *buf;
+  /**
+   * How many there are.
+   */
+  int buf_length;
+} TF_Filesystem_Option_Buffer;
+
+/**
+ * One value of an option.
+ */
+typedef union TF_Filesystem_Option_Value_Union {
+  /**
+   * An integer.
+   */
+  int64_t int_val;
+  /**
+   * A real number.
+   */
+  double real_val;
+  /**
+   * Bytes.
+   */
+  struct TF_Filesystem_Option_Buffer buffer_val;
+} TF_Filesystem_Option_Value_Union;
+
+/**
  * The values of an option.
  */
 typedef struct TF_Filesystem_Option_Value {

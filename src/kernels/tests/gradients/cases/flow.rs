@@ -234,6 +234,16 @@ fn branches() -> Vec<Case> {
             },
         );
         cases.push(switching.graph_only());
+        let references = formula(
+            "RefSwitch and RefMerge",
+            [truth(taken), real(&[3]).reference(), real(&[3]).reference()],
+            |b, x| {
+                let [x, y] = [x[1], x[2]]
+                    .map(|data| b.call("RefSwitch").inputs(&[data, x[0]]).outputs::<2>());
+                vec![b.call("RefMerge").list([x[0], y[1]]).output().map("Sin")]
+            },
+        );
+        cases.push(references.graph_only());
     }
     cases
 }
