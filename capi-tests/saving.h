@@ -75,7 +75,8 @@ static inline TF_Output add_variable(Model model, const char *op, const char *na
   int is_resource = !strcmp(op, "VarHandleOp");
   TF_OperationDescription *description = TF_NewOperation(model.graph, op, name);
   TF_SetAttrType(description, "dtype", TF_FLOAT);
-  TF_SetAttrShape(description, "shape", (int64_t[]){-1}, 1);
+  /* TensorFlow cannot run a reference variable whose shape is known only in part. */
+  TF_SetAttrShape(description, "shape", (int64_t[]){-1}, is_resource ? 1 : -1);
   TF_Output variable = finish(description, status);
   snprintf(part, sizeof part, "%s/value", name);
   TF_Output value = add_placeholder(model, part, status);

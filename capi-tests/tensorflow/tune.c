@@ -73,6 +73,14 @@ int main(int argc, char **argv) {
   TF_Output loss = finish(start(model, "L2Loss", fresh(model), y), status);
   TF_AddGradients(model.graph, &loss, 1, variables, count, NULL, status, gradients);
   CHECK_OK(status);
+  /* The moving statistics of a fused batch norm have no gradient. */
+  int trained = 0;
+  for (int i = 0; i < count; i++) {
+    if (!gradients[i].oper) continue;
+    variables[trained] = variables[i];
+    gradients[trained++] = gradients[i];
+  }
+  count = trained;
 
   const TF_Operation *starts[MOST_VARIABLES], *updates[MOST_VARIABLES];
   for (int i = 0; i < count; i++) {

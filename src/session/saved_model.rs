@@ -20,6 +20,8 @@ use crate::{Request, Session, SessionOptions};
 /// The prefix of the checkpoint within a model's folder.
 pub(crate) const CHECKPOINT: &str = "variables/variables";
 pub(crate) const INIT_SIGNATURE: &str = "__saved_model_init_op";
+/// The collection that names the init op where no signature does.
+pub(crate) const MAIN_OP: &str = "saved_model_main_op";
 
 /// A model that is ready to run.
 pub struct LoadedModel {
@@ -192,7 +194,7 @@ pub(crate) fn init_op(meta: &MetaGraphDef) -> Result<Option<&str>> {
             .map(Some)
             .ok_or_else(|| error!(FailedPrecondition, "{INIT_SIGNATURE} names no op"));
     }
-    match collection(meta, "saved_model_main_op").or_else(|| collection(meta, "legacy_init_op")) {
+    match collection(meta, MAIN_OP).or_else(|| collection(meta, "legacy_init_op")) {
         None => Ok(None),
         Some(Kind::NodeList(list)) if list.value.len() == 1 => Ok(Some(&list.value[0])),
         Some(_) => bail!(FailedPrecondition, "Expected exactly one main op"),

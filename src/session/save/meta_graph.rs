@@ -7,20 +7,19 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use millrace_graph::{Attrs, Graph, ImportOptions, Node, NodeId, Output, split_output_name};
-use millrace_proto::collection_def::{BytesList, Kind};
+use millrace_proto::collection_def::{BytesList, Kind, NodeList};
 use millrace_proto::meta_graph_def::MetaInfoDef;
-use millrace_proto::tensor_info::Encoding;
 use millrace_proto::{
     AssetFileDef, CollectionDef, FunctionDefLibrary, GraphDef, Message, MetaGraphDef, NodeDef,
-    SavedModel, SignatureDef, TensorInfo, VariableDef, decode, without_fields,
+    SavedModel, VariableDef, decode, without_fields,
 };
 use millrace_tensor::{DType, Result, ResultExt, ensure, error};
 
 use super::options::{SaveOptions, tensor_info};
 use super::saver::{Saver, Scope, State};
 use super::source::{KERAS_METADATA, Kept, Source};
-use super::wire::replace_nodes;
-use crate::saved_model::{INIT_SIGNATURE, asset_defs, collection, init_op, tensor_name};
+use super::wire::{replace_nodes, without_signature};
+use crate::saved_model::{INIT_SIGNATURE, MAIN_OP, asset_defs, collection, init_op, tensor_name};
 
 /// Field numbers of `SavedModel` and `MetaGraphDef`.
 const META_GRAPHS: u32 = 2;
@@ -79,12 +78,15 @@ impl<'a> Export<'a> {
         let first_new = changes.graph.nodes().len();
         changes.set_tags(source.is_some());
         changes.add_assets()?;
-        changes.add_init_ops()?;
         let saver = changes.add_saver(base, &nodes)?;
+        let has_new_init_op = changes.set_init_op()?;
         nodes.extend(changes.graph.nodes()[first_new..].iter().map(|n| n.id()));
         let extended = changes.add_nodes(base, &nodes)?;
 
-        let loaded = replace_nodes(&base.meta_graph, &extended)?;
+        let mut loaded = replace_nodes(&base.meta_graph, &extended)?;
+        if has_new_init_op {
+            loaded = without_signature(&loaded, INIT_SIGNATURE)?;
+        }
         let mut meta_graph = without_fields(&loaded, &changes.removed_fields)?;
         meta_graph.extend(changes.added.encode_to_vec());
         let model = SavedModel {
@@ -197,24 +199,23 @@ impl Changes<'_> {
         Ok(())
     }
 
-    fn add_init_ops(&mut self) -> Result<()> {
-        if self.options.init_ops.is_empty() {
-            return Ok(());
+    /// Names the init op in a collection, and returns whether that takes the place of its signature.
+    /// Without an object graph Python makes a function of every signature, which fails if an asset
+    /// must be fed.
+    fn set_init_op(&mut self) -> Result<bool> {
+        let must_move = self.removed_fields.contains(&OBJECT_GRAPH_DEF)
+            && self.loaded.signature_def.contains_key(INIT_SIGNATURE);
+        if self.options.init_ops.is_empty() && !must_move {
+            return Ok(false);
         }
         let names = self.options.init_ops.iter().map(String::as_str);
         let names = init_op(&self.loaded)?.into_iter().chain(names);
         let nodes = names.map(|name| self.node(name)).collect::<Result<_>>()?;
         let all = Scope::new(&mut self.graph).group(nodes)?;
-        let info = TensorInfo {
-            encoding: Some(Encoding::Name(self.graph.node(all).name().to_string())),
-            ..TensorInfo::default()
-        };
-        let signature = SignatureDef {
-            outputs: [(INIT_SIGNATURE.to_owned(), info)].into(),
-            ..SignatureDef::default()
-        };
-        (self.added.signature_def).insert(INIT_SIGNATURE.to_owned(), signature);
-        Ok(())
+        let value = vec![self.graph.node(all).name().to_string()];
+        let kind = Some(Kind::NodeList(NodeList { value }));
+        (self.added.collection_def).insert(MAIN_OP.to_owned(), CollectionDef { kind });
+        Ok(true)
     }
 
     /// Only the model's own saver knows the keys that its object graph expects. So that one is kept,

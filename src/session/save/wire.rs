@@ -1,4 +1,6 @@
-//! Changing some nodes of an encoded meta graph, while all else keeps its bytes.
+//! Changing parts of an encoded meta graph, while all else keeps its bytes.
+
+use std::collections::BTreeMap;
 
 use millrace_proto::{Bytes, Message, NodeDef, decode, without_fields};
 use millrace_tensor::Result;
@@ -16,6 +18,24 @@ struct GraphParts {
 struct Nodes {
     #[prost(bytes = "bytes", repeated, tag = "1")]
     nodes: Vec<Bytes>,
+}
+
+/// The field `signature_def` of a `MetaGraphDef`.
+#[derive(Message)]
+struct Signatures {
+    #[prost(btree_map = "string, bytes", tag = "5")]
+    by_name: BTreeMap<String, Vec<u8>>,
+}
+
+pub(super) fn without_signature(meta_graph: &Bytes, name: &str) -> Result<Bytes> {
+    let mut signatures: Signatures = decode(meta_graph.clone())?;
+    signatures.by_name.remove(name);
+    Ok([
+        without_fields(meta_graph, &[5])?,
+        signatures.encode_to_vec(),
+    ]
+    .concat()
+    .into())
 }
 
 /// `meta_graph` with each of `new` in the place of the node that has its name.
