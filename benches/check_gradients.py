@@ -56,8 +56,8 @@ class Model:
 
     def outputs(self, names: list[str]) -> Any:
         parts = [f"{name}:0".split(":") for name in names]
-        found = [(self.new("TF_GraphOperationByName", self.graph, part[0].encode()), int(part[1])) for part in parts]
-        return (Output * len(names))(*found)
+        nodes = [self.new("TF_GraphOperationByName", self.graph, part[0].encode()) for part in parts]
+        return (Output * len(names))(*(Output(node, int(part[1])) for node, part in zip(nodes, parts, strict=True)))
 
     def add_placeholder(self, name: str, dtype: Any) -> str:
         description = self.new("TF_NewOperation", self.graph, b"Placeholder", name.encode())
@@ -164,7 +164,9 @@ def check(folder: Path, options: argparse.Namespace) -> bool:
     ours = dict(zip(fetches, model.run(tensors, feeds), strict=True))
     is_right = agree("run by the library", expected, ours, options.tolerance)
     exported = run_exported(model.export(), meta_graph.saver_def, folder, [ys, tensors], feeds)
-    return agree("run by TensorFlow", expected, dict(zip(fetches, exported, strict=True)), options.tolerance) and is_right
+    return (
+        agree("run by TensorFlow", expected, dict(zip(fetches, exported, strict=True)), options.tolerance) and is_right
+    )
 
 
 def main() -> None:

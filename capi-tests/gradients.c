@@ -139,6 +139,11 @@ static void a_missing_rule_names_its_op(void) {
   TF_Output x = number(3), y = apply(graph, "Mod", "remainder", x, number(2)), dx;
   TF_AddGradients(graph, &y, 1, &x, 1, NULL, status, &dx);
   CHECK_STATUS(status, TF_NOT_FOUND, "Mod");
+
+  TF_Output pair = constant(TF_FLOAT, (int64_t[]){2}, 1, (float[]){1, 2}, 2 * sizeof(float));
+  TF_Output index = apply(graph, "ArgMax", "index", pair, int_constant(graph, "axis", 0));
+  TF_AddGradients(graph, &index, 1, &pair, 1, NULL, status, &dx);
+  CHECK_STATUS(status, TF_NOT_FOUND, "ArgMax");
 }
 
 static void a_stopped_gradient_has_no_operation(void) {

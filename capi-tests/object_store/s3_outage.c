@@ -32,6 +32,15 @@ static pid_t server_pid(void) {
   return pid;
 }
 
+/* For some seconds after it starts, the server stalls on the parts of an upload. */
+static void wait_for_uploads(void) {
+  for (int attempt = 0; attempt < 30; attempt++) {
+    write_zeros(BUCKET "/trial", MEBIBYTES);
+    if (TF_GetCode(status) == TF_OK) return;
+  }
+  CHECK_OK(status);
+}
+
 static void restart_server(void) {
   CHECK(!unlink(getenv("S3_SERVER_PID_FILE")));
   while (access(getenv("S3_SERVER_PID_FILE"), F_OK)) usleep(50000);
@@ -96,6 +105,7 @@ static void check_failure_and_recover(void) {
   if (planned_signal == SIGSTOP) CHECK(!kill(server_pid(), SIGCONT));
   else restart_server();
   planned_signal = 0;
+  wait_for_uploads();
 }
 
 /* The model: one large variable. */
@@ -140,7 +150,7 @@ static void check_saved(int first, const char *uri) {
   unload(model);
 }
 
-/* The tree, if there is one, has nothing but folders. */
+/* The tree, if there is one, has nothing but folders, and the empty file that marks a save as unfinished. */
 static void check_no_files_in(const char *folder) {
   if (length_of(folder) < 0) return;
   TF_StringStream *names = TF_GetChildren(folder, status);
@@ -152,7 +162,7 @@ static void check_no_files_in(const char *folder) {
     TF_FileStat(uri, &statistics, status);
     CHECK_OK(status);
     if (statistics.is_directory) check_no_files_in(uri);
-    else FAIL("%s has appeared, with %lld bytes", uri, (long long)statistics.length);
+    else if (strcmp(name, "started")) FAIL("%s has appeared, with %lld bytes", uri, (long long)statistics.length);
   }
   TF_StringStreamDone(names);
 }
@@ -164,6 +174,7 @@ int main(void) {
   /* One at a time, so that the server has taken a whole part when it stops. */
   setenv("MILLRACE_STORE_PARALLEL", "1", 1);
   start_relay(load_plugin());
+  wait_for_uploads();
   Model model = new_model();
   save(model, 1, BUCKET "/kept");
   CHECK_OK(status);

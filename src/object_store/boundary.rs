@@ -28,6 +28,18 @@ type SetStatus = unsafe extern "C" fn(Status, c_int, Text);
 /// The host's `TF_SetStatus`, which is all that the plugin needs of it.
 static SET_STATUS: OnceLock<SetStatus> = OnceLock::new();
 
+/// Makes a write to a dead connection fail on this thread. Otherwise SIGPIPE would end a host
+/// that, unlike a Rust program, does not ignore it.
+pub fn block_broken_pipes() {
+    let mut signals = MaybeUninit::uninit();
+    // SAFETY: the set is initialised before it is read.
+    unsafe {
+        libc::sigemptyset(signals.as_mut_ptr());
+        libc::sigaddset(signals.as_mut_ptr(), libc::SIGPIPE);
+        libc::pthread_sigmask(libc::SIG_BLOCK, signals.as_ptr(), ptr::null_mut());
+    }
+}
+
 /// Looked up rather than linked: Python and Java load the library with its symbols kept private.
 fn find_set_status() -> Option<SetStatus> {
     // SAFETY: the names are strings, nothing new is loaded, and the symbol has this type.

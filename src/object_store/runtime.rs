@@ -9,6 +9,7 @@ use futures_util::FutureExt;
 use tokio::runtime::{Builder, Runtime};
 use tokio::task::JoinHandle;
 
+use crate::boundary::block_broken_pipes;
 use crate::error::{Result, error};
 
 /// Enough to decrypt at the speed of a fast network.
@@ -21,6 +22,7 @@ fn runtime() -> Result<&'static Runtime> {
         let runtime = Builder::new_multi_thread()
             .worker_threads(cores.min(MOST_THREADS))
             .thread_name("millrace-store")
+            .on_thread_start(block_broken_pipes)
             .enable_all()
             .build();
         (process::id(), runtime)

@@ -205,3 +205,12 @@ fn lasting_faults_get_their_codes() {
         Some(Code::DeadlineExceeded)
     );
 }
+
+#[test]
+fn the_threads_that_write_to_sockets_take_no_sigpipe() {
+    let status = async { Ok(std::fs::read_to_string("/proc/thread-self/status").unwrap()) };
+    let status = crate::runtime::run(status).unwrap();
+    let blocked = status.lines().find_map(|line| line.strip_prefix("SigBlk:"));
+    let blocked = u64::from_str_radix(blocked.unwrap().trim(), 16).unwrap();
+    assert_ne!(blocked & 1 << (libc::SIGPIPE - 1), 0);
+}

@@ -107,6 +107,11 @@ fn check(graph: &Graph, ys: &[Output], xs: &[Output], dys: Option<&[Output]>) ->
     for &tensor in ys.iter().chain(xs) {
         graph.output_type(tensor)?;
     }
+    // Elsewhere these only stop a gradient, as in Python. As targets they fail in TensorFlow's C API.
+    let mut ops = ys.iter().map(|y| graph.node(y.node).op());
+    if let Some(op) = ops.find(|op| matches!(*op, "ArgMax" | "ArgMin")) {
+        bail!(NotFound, "No gradient defined for op: {op}");
+    }
     let dys = dys.unwrap_or(ys);
     ensure!(
         dys.len() == ys.len(),
