@@ -15,6 +15,8 @@ PROFILE ?= release
 CARGO ?= cargo
 CARGO_TARGET_DIR ?= target
 CFLAGS ?= -O2 -g
+# The installed library loses its symbol table, a sixth of its size. STRIP=true keeps it.
+STRIP ?= strip
 OBJECT_STORE ?= $(if $(filter dev,$(PROFILE)),no,yes)
 
 OUT := $(CARGO_TARGET_DIR)/$(if $(filter dev,$(PROFILE)),debug,$(PROFILE))
@@ -55,7 +57,7 @@ $(LIBRARY): $(ARCHIVE) src/capi/exports.map
 
 install: $(LIBRARY)
 	install -d "$(DESTDIR)$(PREFIX)/lib/pkgconfig" "$(DESTDIR)$(PREFIX)/include"
-	install -m 755 $(LIBRARY) "$(DESTDIR)$(PREFIX)/lib"
+	install -m 755 --strip --strip-program=$(STRIP) $(LIBRARY) "$(DESTDIR)$(PREFIX)/lib"
 	install -m 644 $(ARCHIVE) "$(DESTDIR)$(PREFIX)/lib"
 	for name in $(ALIASES); do ln -sf $(SONAME) "$(DESTDIR)$(PREFIX)/lib/$$name"; done
 	cp -R include/. "$(DESTDIR)$(PREFIX)/include"
