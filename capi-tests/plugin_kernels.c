@@ -233,6 +233,25 @@ static void test_registering_while_others_run(void) {
   TF_DeleteGraph(graph);
 }
 
+static int sink_calls;
+
+static void sink(void *kernel, TF_OpKernelContext *ctx) {
+  (void)kernel;
+  sink_calls += input_int(ctx, 0);
+}
+
+static void test_an_op_without_outputs_is_never_folded(void) {
+  register_op(op_with("Sink", "i x: int32"));
+  register_kernel(kernel_for("Sink", sink));
+  TF_Graph *graph = TF_NewGraph();
+  TF_Operation *target = finish(unary(graph, "Sink", "sink", int_constant(graph, "one", 1)));
+  TF_Session *session = open_session(graph);
+  for (int i = 0; i < 3; i++) try_target(session, target);
+  CHECK_EQ(sink_calls, 3);
+  end_session(session);
+  TF_DeleteGraph(graph);
+}
+
 int main(void) {
   status = TF_NewStatus();
   test_choice();
@@ -241,6 +260,7 @@ int main(void) {
   test_no_fusion();
   test_state();
   test_constant_evaluation();
+  test_an_op_without_outputs_is_never_folded();
   test_registering_while_others_run();
   TF_DeleteStatus(status);
   return 0;

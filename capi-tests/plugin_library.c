@@ -23,6 +23,11 @@ static void check_refused(Load *load, const char *path, TF_Code code, const char
   CHECK_EQ(registered(), before);
 }
 
+static TF_Library *as_file_system(const char *path, TF_Status *outcome) {
+  TF_RegisterFilesystemPlugin(path, outcome);
+  return NULL;
+}
+
 static int lists(TF_Library *library, const char *op) {
   TF_Buffer ops = TF_GetOpList(library);
   return mentions(&ops, op);
@@ -39,6 +44,9 @@ int main(void) {
   check_refused(entering, PLUGIN_DIR "op_misspelt.so", TF_INVALID_ARGUMENT, "expected ':' at \"int32\"");
   check_refused(entering, PLUGIN_DIR "op_device.so", TF_UNIMPLEMENTED, "GPU");
   check_refused(entering, PLUGIN_DIR "op_static.so", TF_NOT_FOUND, "no entry point");
+  check_refused(entering, PLUGIN_DIR "op_optimizer.so", TF_ABORTED, "no ideas");
+  check_refused(as_file_system, PLUGIN_DIR "op_entry.so", TF_NOT_FOUND, "TF_InitPlugin");
+  check_refused(as_file_system, PLUGIN_DIR "op_taken.linked.so", TF_ALREADY_EXISTS, "Rank");
 
   for (int i = 0; i < 2; i++) {
     TF_Library *library = TF_LoadLibrary(PLUGIN_DIR "op_static.so", status);

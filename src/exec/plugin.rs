@@ -124,6 +124,20 @@ impl Registry {
     /// Registers all of `additions`, or fails and changes nothing. Graphs, sessions and eager
     /// contexts that already exist see them too.
     pub fn add(&self, additions: &Additions) -> Result<()> {
+        self.check(additions)?;
+        // Locked first, so that whoever sees one of the ops finds its kernels.
+        let mut by_op = self.plugins.by_op.write();
+        self.ops().add(&additions.ops)?;
+        for kernel in &additions.kernels {
+            let kernels = by_op.entry(kernel.definition.op.clone()).or_default();
+            kernels.push(kernel.clone());
+            self.plugins.revision.fetch_add(1, Ordering::Release);
+        }
+        Ok(())
+    }
+
+    /// Fails as [`Self::add`] would, but adds nothing.
+    pub fn check(&self, additions: &Additions) -> Result<()> {
         for kernel in &additions.kernels {
             let op = &kernel.definition.op;
             let flow = self.definition(op).and_then(|built_in| built_in.flow);
@@ -134,15 +148,7 @@ impl Registry {
                 );
             }
         }
-        // Locked first, so that whoever sees one of the ops finds its kernels.
-        let mut by_op = self.plugins.by_op.write();
-        self.ops().add(&additions.ops)?;
-        for kernel in &additions.kernels {
-            let kernels = by_op.entry(kernel.definition.op.clone()).or_default();
-            kernels.push(kernel.clone());
-            self.plugins.revision.fetch_add(1, Ordering::Release);
-        }
-        Ok(())
+        self.ops().check(&additions.ops)
     }
 
     /// Changes whenever a kernel is added, which puts earlier plans out of date.

@@ -64,14 +64,15 @@ impl OpRegistry {
 
     /// Adds all of `ops`, or none if a name is taken.
     pub fn add(&self, ops: &[AddedOp]) -> Result<()> {
-        let (mut added, mut names) = (self.added.write(), FxHashSet::default());
-        for name in ops.iter().map(|op| &op.signature.name) {
-            if op_table::find(name).is_some() || added.contains_key(name) || !names.insert(name) {
-                bail!(AlreadyExists, "Op with name {name} is already registered");
-            }
-        }
+        let mut added = self.added.write();
+        check_names(ops, |name| added.contains_key(name))?;
         added.extend(ops.iter().map(|op| (op.signature.name.clone(), op.clone())));
         Ok(())
+    }
+
+    /// Fails as [`Self::add`] would, but adds nothing.
+    pub fn check(&self, ops: &[AddedOp]) -> Result<()> {
+        check_names(ops, |name| self.added.read().contains_key(name))
     }
 
     /// Sets how the output shapes of `op` follow from its inputs.
@@ -95,4 +96,14 @@ impl OpRegistry {
     pub(crate) fn constant_evaluator(&self) -> Option<&dyn ConstantEvaluator> {
         self.evaluator.as_deref()
     }
+}
+
+fn check_names(ops: &[AddedOp], was_added: impl Fn(&str) -> bool) -> Result<()> {
+    let mut names = FxHashSet::default();
+    for name in ops.iter().map(|op| &op.signature.name) {
+        if op_table::find(name).is_some() || was_added(name) || !names.insert(name) {
+            bail!(AlreadyExists, "Op with name {name} is already registered");
+        }
+    }
+    Ok(())
 }

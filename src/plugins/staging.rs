@@ -34,6 +34,12 @@ impl Staged {
         self.fault = self.fault.take().or(later.fault);
     }
 
+    /// Fails as [`Self::commit`] would, but registers nothing.
+    pub fn check(&self, registry: &Registry) -> Result<()> {
+        self.fault.clone().map_or(Ok(()), Err)?;
+        registry.check(&self.additions)
+    }
+
     /// Registers everything and returns the ops' definitions, or fails and changes nothing.
     pub fn commit(&self, registry: &Registry) -> Result<Vec<Bytes>> {
         self.fault.clone().map_or(Ok(()), Err)?;

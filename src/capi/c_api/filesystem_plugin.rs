@@ -4,10 +4,10 @@ use std::ffi::c_char;
 
 use millrace_tensor::ResultExt;
 
+use super::library::load_for;
 use crate::boundary::{c_str, guard};
 use crate::filesystem::interface::TF_FilesystemPluginInfo;
 use crate::filesystem::registration::register;
-use crate::loader::Library;
 use crate::tf_status::TF_Status;
 
 /// Loads a shared library, calls its `TF_InitPlugin`, and serves its URI schemes from then on. If any of them is
@@ -22,11 +22,12 @@ pub unsafe extern "C" fn TF_RegisterFilesystemPlugin(
     guard(status, || unsafe {
         let name = c_str(plugin_filename, "plugin_filename")?;
         let place = || format!("file-system plugin {}", name.to_string_lossy());
-        let init: unsafe extern "C" fn(*mut TF_FilesystemPluginInfo) = Library::load(name)?
-            .symbol(c"TF_InitPlugin")
-            .within(place)?;
-        let mut info = TF_FilesystemPluginInfo::default();
-        init(&raw mut info);
-        register(info).within(place)
+        load_for(name, |library| {
+            let init: unsafe extern "C" fn(*mut TF_FilesystemPluginInfo) =
+                library.symbol(c"TF_InitPlugin").within(place)?;
+            let mut info = TF_FilesystemPluginInfo::default();
+            init(&raw mut info);
+            register(info).within(place)
+        })
     });
 }

@@ -79,17 +79,56 @@ impl Record {
             // SAFETY: by the contract.
             Staged::collect(|| init_kernel.map(|init| unsafe { init() })).1
         });
-        let kernels = kernels.clone();
-        // SAFETY: by the contract.
-        let optimizer = init_graph.map(|entry| unsafe { grappler::init_graph(entry.as_ptr()) });
+        let mut staged = kernels.clone();
+        let (optimizer, more) = Staged::collect(|| {
+            // SAFETY: by the contract.
+            init_graph.map(|entry| unsafe { grappler::init_graph(entry.as_ptr()) })
+        });
         let optimizer = optimizer.transpose()?;
-        self.commit(kernels)?;
+        staged.extend(more);
+        self.commit(staged)?;
         if let Some(optimizer) = optimizer {
             optimizer.register();
         }
         self.is_initialised = true;
         Ok(())
     }
+}
+
+/// Loads a library, and leaves it to `finish` to register what its initialisers have staged.
+///
+/// # Safety
+/// The caller vouches for the library.
+unsafe fn load_staged<T>(
+    name: &CStr,
+    finish: impl FnOnce(Library, &mut Record) -> Result<T>,
+) -> Result<T> {
+    let records = RECORDS.lock();
+    // SAFETY: by the contract.
+    let (library, staged) = Staged::collect(|| unsafe { Library::load(name) });
+    let library = library?;
+    let mut record = records.borrow().get(&library).cloned().unwrap_or_default();
+    record.from_initialisers.extend(staged);
+    let outcome = finish(library, &mut record);
+    records.borrow_mut().insert(library, record);
+    outcome
+}
+
+/// Loads a library for the sake of `register`. Any ops that it brings take effect only with that.
+///
+/// # Safety
+/// The caller vouches for the library.
+pub(super) unsafe fn load_for(
+    name: &CStr,
+    register: impl FnOnce(Library) -> Result<()>,
+) -> Result<()> {
+    let finish = |library, record: &mut Record| {
+        record.from_initialisers.check(registry())?;
+        register(library)?;
+        record.commit(Staged::default())
+    };
+    // SAFETY: by the contract.
+    unsafe { load_staged(name, finish) }
 }
 
 impl TF_Library {
@@ -100,27 +139,20 @@ impl TF_Library {
         calls_entry_points: bool,
     ) -> Result<Box<Self>> {
         // SAFETY: by the contract.
-        let (name, records) = (
-            unsafe { c_str(filename, "library_filename") }?,
-            RECORDS.lock(),
-        );
-        // SAFETY: by the contract.
-        let (library, staged) = Staged::collect(|| unsafe { Library::load(name) });
-        let library = library?;
-        let mut record = records.borrow().get(&library).cloned().unwrap_or_default();
-        record.from_initialisers.extend(staged);
-        let outcome = match calls_entry_points && !record.is_initialised {
-            // SAFETY: by the contract.
-            true => unsafe { record.initialise(library) },
-            false => record.commit(Staged::default()),
+        let name = unsafe { c_str(filename, "library_filename") }?;
+        let finish = |library, record: &mut Record| {
+            match calls_entry_points && !record.is_initialised {
+                // SAFETY: by the contract.
+                true => unsafe { record.initialise(library) },
+                false => record.commit(Staged::default()),
+            }
+            .within(|| format!("the library {name:?}"))?;
+            let op = record.ops.clone();
+            let op_list = OpList { op }.encode_to_vec();
+            Ok(Box::new(Self { op_list }))
         };
-        let op_list = OpList {
-            op: record.ops.clone(),
-        }
-        .encode_to_vec();
-        records.borrow_mut().insert(library, record);
-        outcome.within(|| format!("the library {name:?}"))?;
-        Ok(Box::new(Self { op_list }))
+        // SAFETY: by the contract.
+        unsafe { load_staged(name, finish) }
     }
 }
 

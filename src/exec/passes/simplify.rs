@@ -86,6 +86,10 @@ fn fold(editor: &Editor<'_>) -> Option<Vec<Tensor>> {
     if !node.is_step() || node.is_stateful || !node.bodies.is_empty() {
         return None;
     }
+    // A plugin's op without outputs is there for an effect, whether or not it says so.
+    if node.is_plugin() && node.outputs().is_empty() {
+        return None;
+    }
     let bytes = |dtype: DType, shape: &Shape| {
         shape
             .elements()

@@ -6,7 +6,7 @@
 use std::alloc::{Layout, handle_alloc_error};
 use std::ffi::{c_char, c_int, c_void};
 
-use millrace_files::{self as files, File, Undeleted, Writer, shown};
+use millrace_files::{self as files, File, Undeleted, Writer, name, shown};
 use millrace_tensor::{Result, bail, ensure, error};
 
 use crate::boundary::{array, c_str, guard, out_array, required};
@@ -38,6 +38,7 @@ pub(super) fn describe(scheme: &[u8]) -> TF_FilesystemPluginInfo {
         copy_file: Some(copy_file),
         path_exists: Some(path_exists),
         stat: Some(stat),
+        translate_name: Some(translate_name),
         get_children: Some(get_children),
         ..TF_FilesystemOps::default()
     };
@@ -126,6 +127,17 @@ unsafe extern "C" fn init(_: *mut TF_Filesystem, status: *mut TF_Status) {
 
 /// There is no state to free.
 extern "C" fn cleanup(_: *mut TF_Filesystem) {}
+
+/// Unlike the default, this does not make `scheme://host` the machine's root, where a slip of one
+/// slash could delete everything.
+unsafe extern "C" fn translate_name(_: System, uri: *const c_char) -> *mut c_char {
+    // SAFETY: the caller passes a string.
+    let uri = unsafe { c_str(uri, "uri") }.unwrap_or_default();
+    match name::path(uri.to_bytes()) {
+        b"" => hand_over_string(b""),
+        path => hand_over_string(&name::clean(path)),
+    }
+}
 
 macro_rules! path_functions {
     ($($function:ident => $act:expr,)*) => {$(
