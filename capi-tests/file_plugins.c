@@ -133,7 +133,8 @@ static void older_and_newer_plugins(void) {
   CHECK(asprintf(&folder, "good://%s", root) > 0);
   put(at("a"), ""), put(at("b"), "");
   CHECK_STR(children(folder), "a b");
-  CHECK_EQ(frees, 3);
+  /* The translated name, two entries and their array. */
+  CHECK_EQ(frees, 4);
   free(folder);
 
   offer_two();
@@ -272,6 +273,15 @@ static void answers_that_cannot_be_true(const char *scratch) {
   CHECK_STR(take_text(run(string_op(context, "MatchingFiles", at("as/*/given"), NULL))), "as/*/given");
 }
 
+static void a_host_alone_is_not_the_machines_root(void) {
+  register_tables(local_tables("slip"));
+  TF_FileStatistics statistics;
+  TF_FileStat("slip://scratch", &statistics, status);
+  CHECK_EQ(TF_GetCode(status), TF_NOT_FOUND);
+  TF_FileStat("slip:///", &statistics, status);
+  CHECK_OK(status);
+}
+
 int main(void) {
   status = TF_NewStatus();
   context = new_context();
@@ -287,6 +297,7 @@ int main(void) {
   libraries_that_are_no_plugins();
   faulty_plugins();
   older_and_newer_plugins();
+  a_host_alone_is_not_the_machines_root();
   a_checkpoint_takes_few_reads(scratch);
   a_failed_write_leaves_the_old_file(scratch);
   an_object_store_is_written_directly();

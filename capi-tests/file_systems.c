@@ -324,6 +324,7 @@ static void all_of_our_own(void) {
   few->recursively_create_dir = few->path_exists = NULL;
   few->rename_file = few->copy_file = NULL;
   few->delete_recursively = NULL;
+  few->translate_name = NULL;
   few->new_random_access_file = NULL;
   basic.ops->writable_file_ops->sync = NULL;
   register_tables(basic);

@@ -197,9 +197,18 @@ static void unwatching_frees_the_trace(void) {
   CHECK(is_freed[0]);
 }
 
+static void a_gradient_may_take_the_place_of_its_source(void) {
+  Handle x = number(3), slot = x;
+  Millrace_Tape *tape = tape_on(x, false);
+  Millrace_TapeGradient(tape, (Handle[]){times(x, x)}, 1, NULL, &slot, 1, &slot, status);
+  CHECK_FLOATS(slot, 6);
+  Millrace_DeleteTape(tape);
+}
+
 int main(void) {
   void (*const tests[])(void) = {
       a_region_replaces_its_ops,
+      a_gradient_may_take_the_place_of_its_source,
       an_outer_tape_records_the_callback,
       an_op_type_gets_another_gradient,
       a_deleter_runs_once_whatever_fails,

@@ -1,5 +1,7 @@
 /* Gradients through the functions, branches and loops that TFE_Execute runs under a tape. */
 
+#include <malloc.h>
+
 #include "tape_check.h"
 
 static TF_Output float_constant(TF_Graph *graph, const char *name, float value) {
@@ -169,10 +171,60 @@ static void a_function_without_a_gradient_still_runs(void) {
   Millrace_DeleteTape(tape);
 }
 
+/* Defines `name(x)` as one op or call. */
+static void define_as(const char *name, const char *op) {
+  TF_Graph *body = TF_NewGraph();
+  if (TFE_ContextHasFunction(context, op)) {
+    TF_Function *callee = TFE_ContextGetFunction(context, op, status);
+    TF_GraphCopyFunction(body, callee, NULL, status);
+    TF_DeleteFunction(callee);
+  }
+  TF_Output x = placeholder(body, "x", TF_FLOAT);
+  define(context, name, body, 1, &x, out(finish(unary(body, op, "y", x)), 0));
+}
+
+static void a_recorded_call_outlives_its_functions(void) {
+  define_as("inner", "Square");
+  define_as("outer", "inner");
+  Handle x = number(3);
+  Millrace_Tape *tape = tape_on(x, true);
+  Handle direct = calc("inner", x, NULL), nested = calc("outer", x, NULL);
+  TFE_ContextRemoveFunction(context, "outer", status);
+  TFE_ContextRemoveFunction(context, "inner", status);
+  CHECK_FLOATS(gradient(tape, direct, x), 6);
+  define_as("inner", "Neg");
+  CHECK_FLOATS(gradient(tape, direct, x), 6);
+  CHECK_FLOATS(gradient(tape, nested, x), 6);
+  CHECK_FLOATS(gradient(tape, calc("inner", x, NULL), x), -1);
+  Millrace_DeleteTape(tape);
+}
+
+static void what_was_derived_goes_with_its_function(void) {
+  Handle x = number(3);
+  size_t before = 0;
+  for (int round = 0; round < 1100; round++) {
+    if (round == 100) before = mallinfo2().uordblks;
+    char name[20];
+    snprintf(name, sizeof name, "f%d", round);
+    define_power(name, 3);
+    Millrace_Tape *tape = tape_on(x, false);
+    Handle y = run(new_op(context, name, x, NULL)), slope;
+    Millrace_TapeGradient(tape, &y, 1, NULL, &x, 1, &slope, status);
+    CHECK_FLOATS(slope, 27);
+    TFE_DeleteTensorHandle(y);
+    Millrace_DeleteTape(tape);
+    TFE_ContextRemoveFunction(context, name, status);
+  }
+  /* Each round's functions take several kilobytes. */
+  CHECK(mallinfo2().uordblks < before + 500000);
+}
+
 int main(void) {
   void (*const tests[])(void) = {
       calls_branches_and_loops_have_two_derivatives,
       a_name_may_come_to_mean_another_function,
+      a_recorded_call_outlives_its_functions,
+      what_was_derived_goes_with_its_function,
       a_recorded_call_behaves_as_any_other,
       a_gradient_repeats_no_random_op_and_no_assignment,
       one_tape_may_give_a_function_another_gradient,

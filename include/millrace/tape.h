@@ -173,8 +173,9 @@ void Millrace_TapeGradientSlices(struct Millrace_Tape *tape,
 
 /**
  * Records that `outputs` were computed from `inputs`, and that `backward` gives the gradient of that. It takes the
- * place of what was recorded for `outputs`, and works on a paused tape too. Variables that the region reads belong
- * among its inputs, and no output may be an input. If no input is watched, nothing is recorded.
+ * place of what was recorded for `outputs`, but not for ops that have used them already, so call it first. It works on
+ * a paused tape too. Variables that the region reads belong among its inputs, and no output may be an input. If no
+ * input is watched, nothing is recorded.
  */
 TF_CAPI_EXPORT
 void Millrace_TapeRecordRegion(struct Millrace_Tape *tape,

@@ -323,22 +323,18 @@ pub unsafe extern "C" fn Millrace_TapeGradient(
 ) {
     // SAFETY: the caller passes a tape, arrays of those lengths, and room for a result for each source.
     guard(status, || unsafe {
-        let slots = out_array(gradients, num_sources, "gradients")?;
-        slots.iter_mut().for_each(|slot| _ = slot.write(null_mut()));
-        let tape = shared(tape, "tape")?;
-        let found = tape.gradient(
-            (targets, num_targets),
-            output_gradients,
-            (sources, num_sources),
-        )?;
-        let context = tape.context()?;
-        let dense: Vec<_> = (found.into_iter())
-            .map(|gradient| gradient.map(|it| context.dense_gradient(it)).transpose())
-            .collect::<Result<_>>()?;
-        for (slot, gradient) in slots.iter_mut().zip(dense) {
-            slot.write(give(gradient));
-        }
-        Ok(())
+        answer(gradients, num_sources, give, || {
+            let tape = shared(tape, "tape")?;
+            let found = tape.gradient(
+                (targets, num_targets),
+                output_gradients,
+                (sources, num_sources),
+            )?;
+            let context = tape.context()?;
+            (found.into_iter())
+                .map(|gradient| gradient.map(|it| context.dense_gradient(it)).transpose())
+                .collect()
+        })
     });
 }
 
@@ -357,21 +353,39 @@ pub unsafe extern "C" fn Millrace_TapeGradientSlices(
 ) {
     // SAFETY: the caller passes a tape, arrays of those lengths, and room for a result for each source.
     guard(status, || unsafe {
-        let slots = out_array(gradients, num_sources, "gradients")?;
-        slots
-            .iter_mut()
-            .for_each(|slot| _ = slot.write(slices(None)));
-        let tape = shared(tape, "tape")?;
-        let found = tape.gradient(
-            (targets, num_targets),
-            output_gradients,
-            (sources, num_sources),
-        )?;
-        for (slot, gradient) in slots.iter_mut().zip(found) {
-            slot.write(slices(gradient));
-        }
-        Ok(())
+        answer(gradients, num_sources, slices, || {
+            shared(tape, "tape")?.gradient(
+                (targets, num_targets),
+                output_gradients,
+                (sources, num_sources),
+            )
+        })
     });
+}
+
+/// Fills `gradients` with what `find` gives, or on failure with nothing. It writes last, since the
+/// array may be that of the sources.
+///
+/// # Safety
+/// `gradients` is NULL or has room for `count` results.
+unsafe fn answer<G, T>(
+    gradients: *mut T,
+    count: c_int,
+    convert: fn(Option<G>) -> T,
+    find: impl FnOnce() -> Result<Vec<Option<G>>>,
+) -> Result<()> {
+    // SAFETY: by the contract.
+    let slots = || unsafe { out_array(gradients, count, "gradients") };
+    slots()?;
+    let (found, outcome) = match find() {
+        Ok(found) => (found, Ok(())),
+        Err(error) => (Vec::new(), Err(error)),
+    };
+    let mut found = found.into_iter();
+    for slot in slots()? {
+        slot.write(convert(found.next().flatten()));
+    }
+    outcome
 }
 
 fn give(handle: Option<SharedHandle>) -> *mut TFE_TensorHandle {
@@ -397,8 +411,9 @@ fn slices(gradient: Option<Gradient<SharedHandle>>) -> Millrace_TapeSlices {
 }
 
 /// Records that `outputs` were computed from `inputs`, and that `backward` gives the gradient of that. It takes the
-/// place of what was recorded for `outputs`, and works on a paused tape too. Variables that the region reads belong
-/// among its inputs, and no output may be an input. If no input is watched, nothing is recorded.
+/// place of what was recorded for `outputs`, but not for ops that have used them already, so call it first. It works on
+/// a paused tape too. Variables that the region reads belong among its inputs, and no output may be an input. If no
+/// input is watched, nothing is recorded.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn Millrace_TapeRecordRegion(
     tape: *mut Millrace_Tape,

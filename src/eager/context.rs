@@ -45,6 +45,8 @@ pub struct Context {
     pub(crate) tapes: Arc<Tapes>,
     /// The functions that gradients have derived from those of the library.
     pub(crate) derived: FlowCache,
+    /// A name for each time that one of them was added to the library.
+    pub(crate) derived_names: Mutex<Vec<Arc<str>>>,
     /// How often each function was added and not removed. Its lock orders changes to the library.
     pub(crate) function_uses: Mutex<FxHashMap<Arc<str>, usize>>,
 }
@@ -71,6 +73,7 @@ impl Context {
             per_thread: PerThread::default(),
             tapes: Arc::default(),
             derived: FlowCache::default(),
+            derived_names: Mutex::default(),
             function_uses: Mutex::default(),
         })
     }

@@ -247,6 +247,11 @@ impl Context {
             }
             return Ok(None);
         };
+        // The device is given that many slots.
+        let room = match room {
+            usize::MAX => self.kernel(op)?.output_types().len(),
+            given => given,
+        };
         let outputs = nested(|| custom.execute(self, op, room))?;
         op.end_execution(device);
         Ok(Some(outputs))

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use millrace_graph::Function;
-use millrace_tensor::{Result, bail, error};
+use millrace_tensor::{Result, error};
 
 use crate::Context;
 
@@ -21,24 +21,55 @@ impl Context {
         Ok(())
     }
 
+    /// Adds a function that a tape has made from others.
+    pub(crate) fn add_derived_function(&self, function: Arc<Function>) -> Result<()> {
+        let name = function.name().clone();
+        self.add_function(function)?;
+        self.derived_names.lock().push(name);
+        Ok(())
+    }
+
     /// Undoes one [`Context::add_function`]. After the last, the name is free for another function.
     pub fn remove_function(&self, name: &str) -> Result<()> {
-        let mut uses = self.function_uses.lock();
-        let Some(count) = uses.get_mut(name) else {
-            bail!(InvalidArgument, "there is no function '{name}' to remove");
-        };
-        *count -= 1;
-        if *count > 0 {
-            return Ok(());
+        if self.release(&[name.into()])? {
+            // Recorded calls need the functions that were derived for them.
+            self.tapes.if_none(|| {
+                let derived = std::mem::take(&mut *self.derived_names.lock());
+                // This fails only if the caller has removed one of them.
+                _ = self.release(&derived);
+            });
         }
-        uses.remove(name);
-        let mut library = self.engine.runtime.library();
-        library.remove(name)?;
-        self.engine.runtime.replace_library(library);
-        self.derived.clear();
-        // Any plan may have inlined it.
-        self.engine.keep_kernels(|kernel| !kernel.is_planned());
         Ok(())
+    }
+
+    /// Takes one use from each function, and returns whether any has gone.
+    fn release(&self, names: &[Arc<str>]) -> Result<bool> {
+        let mut uses = self.function_uses.lock();
+        let (mut library, before) = (self.engine.runtime.library(), uses.len());
+        let mut outcome = Ok(());
+        for name in names {
+            match uses.get_mut(name) {
+                Some(1) => {
+                    uses.remove(name);
+                    library.remove(name)?;
+                }
+                Some(count) => *count -= 1,
+                None => {
+                    outcome = Err(error!(
+                        InvalidArgument,
+                        "there is no function '{name}' to remove"
+                    ))
+                }
+            }
+        }
+        let any_gone = uses.len() < before;
+        if any_gone {
+            self.engine.runtime.replace_library(library);
+            self.derived.clear();
+            // Any plan may have inlined them.
+            self.engine.keep_kernels(|kernel| !kernel.is_planned());
+        }
+        outcome.map(|()| any_gone)
     }
 
     /// The function called `name`.

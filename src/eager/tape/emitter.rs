@@ -145,6 +145,6 @@ impl Emitter for EagerEmitter<'_> {
     }
 
     fn add_function(&self, function: Function) -> Result<()> {
-        self.context.add_function(Arc::new(function))
+        self.context.add_derived_function(Arc::new(function))
     }
 }

@@ -57,12 +57,17 @@ impl State {
     }
 
     fn record(&self, method: Method, inputs: &[SharedHandle], outputs: &[SharedHandle]) {
+        let is_region = matches!(method, Method::Custom(_, None));
         let step = Arc::new(Step::new(method, inputs, outputs));
         // Finding a key may wait for an executor.
         let keys: SmallVec<[_; 4]> = inputs.iter().map(key).collect();
-        let outputs = outputs.iter().map(output_key);
-        let add =
-            |record: &mut Record| (record.trace).record(keys.into_iter(), outputs, step.clone());
+        let add = |Record { trace, .. }: &mut Record| {
+            // A custom device may give back a tensor that it was once given, whose past must stay.
+            let is_new = |key: &TensorKey| is_region || !trace.watches(*key);
+            let outputs: SmallVec<[_; 2]> =
+                (outputs.iter().map(|it| output_key(it).filter(is_new))).collect();
+            trace.record(keys.into_iter(), outputs.into_iter(), step.clone())
+        };
         self.prune(self.with(add).unwrap_or_default());
     }
 

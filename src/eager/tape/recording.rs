@@ -48,6 +48,15 @@ impl Tapes {
         self.has_any.store(!states.is_empty(), Relaxed);
     }
 
+    /// Does `work` if no tape exists, not even one that has finished recording, and none can be made.
+    pub(crate) fn if_none(self: &Arc<Self>, work: impl FnOnce()) {
+        let states = self.states.write();
+        // Each tape holds a reference, beside the context's.
+        if states.is_empty() && Arc::strong_count(self) == 1 {
+            work();
+        }
+    }
+
     /// Those that would record an op with these inputs.
     fn recording(&self, inputs: &[SharedHandle]) -> States {
         let thread = this_thread();
@@ -122,7 +131,7 @@ impl Context {
         Ok(())
     }
 
-    fn kernel(&self, op: &Op) -> Result<Arc<Kernel>> {
+    pub(crate) fn kernel(&self, op: &Op) -> Result<Arc<Kernel>> {
         self.engine.with_kernel(op, |kernel, _| Ok(kernel.clone()))
     }
 

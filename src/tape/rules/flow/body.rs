@@ -26,6 +26,8 @@ pub(super) struct Body<'a> {
     /// How many nodes and results the function had.
     own_nodes: usize,
     own_results: usize,
+    /// Whether it is to be replaced by a copy even if it gains nothing.
+    pub(super) needs_copy: bool,
 }
 
 /// A function that has been added to the library.
@@ -126,6 +128,7 @@ impl<'a> Body<'a> {
             effects: body.control_results.clone(),
             own_nodes: body.nodes.len(),
             own_results: body.results.len(),
+            needs_copy: false,
             emitter,
         })
     }
@@ -257,9 +260,11 @@ impl<'a> Body<'a> {
         })
     }
 
-    /// Whether the function has gained results, or one of its nodes has gained outputs.
+    /// Whether the function has gained results, or one of its nodes has gained outputs, or it must be copied anyway.
     pub(super) fn has_grown(&self) -> bool {
-        self.results.len() > self.own_results || self.emitter.graph().revision().get() > 0
+        self.needs_copy
+            || self.results.len() > self.own_results
+            || self.emitter.graph().revision().get() > 0
     }
 
     /// The function as it is now, without the nodes of gradients.

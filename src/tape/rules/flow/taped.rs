@@ -15,7 +15,7 @@ use crate::{Builder, Emitter, Rule, is_trainable, rule_for};
 
 /// The function to run and record in place of an op whose rule [calls functions](Rule::calls_functions).
 /// It takes the same inputs, and returns the op's outputs and then whatever a gradient might read.
-/// `None` if the op itself will do.
+/// `None` if there is no such function, or the library gives the gradient.
 pub fn forward_form(
     emitter: &dyn Emitter,
     op: &str,
@@ -35,8 +35,7 @@ pub fn forward_form(
             None => Body::of_op(nest, op, attrs, &facts)?,
         });
         save_all(&mut saving)?;
-        let forward = saving.body.has_grown().then(|| saving.body.forward());
-        Ok(forward.transpose()?.map(|callee| callee.function.name))
+        Ok(Some(saving.body.forward()?.function.name))
     };
     // A function without a gradient must still run. Whoever asks for the gradient meets the error again.
     let key = (op.to_owned(), attrs.clone());
@@ -45,6 +44,8 @@ pub fn forward_form(
 
 /// Makes a body save all that any rule between its arguments and its results may read.
 pub(super) fn save_all(saving: &mut Saving<'_>) -> Result<()> {
+    // A copy is named by its hash. The caller's name may mean something else when the gradient is asked for.
+    saving.body.needs_copy = true;
     let (mut wholes, mut shapes, mut filled_lists) = (Vec::new(), Vec::new(), FxHashSet::default());
     let body = &saving.body;
     let (sources, between) = between(body);
