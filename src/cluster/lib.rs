@@ -6,9 +6,9 @@
 
 #![forbid(unsafe_code)]
 
+pub mod collective;
 pub mod coordination;
 pub mod eager;
-pub mod collective;
 mod layout;
 mod master;
 pub mod rpc;

@@ -172,6 +172,33 @@ TF_Tensor *TF_CheckpointReaderGetTensor(struct TF_CheckpointReader *reader,
                                         TF_Status *status);
 
 /**
+ * Makes the context the task that a serialised `ServerDef` names: starts its server and renames its CPUs, so that
+ * they can form groups with other tasks'. Groups form at the task that `default_session_config` names as
+ * `experimental.collective_group_leader`. It cannot run ops on other tasks, and waits for them only if the
+ * configuration asks for a coordination service.
+ *
+ * Calling it again starts afresh, with the context's variables kept. Every task does so after a failure.
+ */
+TF_CAPI_EXPORT void TFE_EnableCollectiveOps(TFE_Context *ctx, const void *proto, size_t proto_len, TF_Status *status);
+
+/**
+ * Ends the context's waiting collectives, and fails later ones, with the code and message in `status`. That is only
+ * read, and nothing happens if it is `TF_OK`. Any thread may call it.
+ */
+TF_CAPI_EXPORT void TFE_AbortCollectiveOps(TFE_Context *ctx, TF_Status *status);
+
+/**
+ * Asks a task, such as "/job:worker/replica:0/task:1", for a sign of life. It gives `TF_UNAVAILABLE` if the task is
+ * down, `TF_DEADLINE_EXCEEDED` if it is silent for `timeout_in_ms` and that is not 0, and `TF_FAILED_PRECONDITION`
+ * if it has restarted since it joined a group.
+ */
+TF_CAPI_EXPORT
+void TFE_CollectiveOpsCheckPeerHealth(TFE_Context *ctx,
+                                      const char *task,
+                                      int64_t timeout_in_ms,
+                                      TF_Status *status);
+
+/**
  * A serialised `ConfigProto` with these settings and one inter-op thread. Free it with `TF_DeleteBuffer`.
  * Returns NULL if `num_cpu_devices` does not fit its field.
  */

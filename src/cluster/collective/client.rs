@@ -49,7 +49,12 @@ impl Network for Peers {
         matches!(self.leader, Ok(None))
     }
 
-    fn form_group(&self, key: i32, size: usize, me: &Member) -> Later<'static, Result<Vec<Member>>> {
+    fn form_group(
+        &self,
+        key: i32,
+        size: usize,
+        me: &Member,
+    ) -> Later<'static, Result<Vec<Member>>> {
         let request = CompleteGroupRequest {
             group_key: key,
             group_size: size as i32,
@@ -83,7 +88,8 @@ impl Network for Peers {
             let acknowledged = Box::pin(spawn(async move {
                 if require_ack {
                     // A sender that has heard may be gone before it answers.
-                    _ = (peer.call(MARK_RECV_FINISHED, &MarkRecvFinishedRequest { request_id })).await;
+                    _ = (peer.call(MARK_RECV_FINISHED, &MarkRecvFinishedRequest { request_id }))
+                        .await;
                 }
                 Ok(())
             }));

@@ -87,7 +87,8 @@ impl Task {
         // With this code, a member that asks the leader meanwhile asks again.
         let name = self.def().task_name();
         let cause = error!(Unavailable, "{name} has restarted its collectives");
-        self.collectives().replace(self.new_hub(leader, cluster.clone()), &cause);
+        self.collectives()
+            .replace(self.new_hub(leader, cluster.clone()), &cause);
     }
 
     /// Takes the leader of a new context, if the task has been given none of its own.
@@ -136,7 +137,10 @@ pub fn check_peer(context: &Context, name: &str, timeout: Option<Duration>) -> R
         return Ok(());
     }
     let Some(client) = Client::of(context) else {
-        bail!(InvalidArgument, "the context is in no cluster, so it has no peer {name}");
+        bail!(
+            InvalidArgument,
+            "the context is in no cluster, so it has no peer {name}"
+        );
     };
     let task = client.server().task();
     let status = task.own().cluster.peer(&name)?.call(GET_STATUS, &Empty {});
@@ -144,7 +148,10 @@ pub fn check_peer(context: &Context, name: &str, timeout: Option<Duration>) -> R
     let is_there = |&known: &u64| devices.iter().any(|device| device.incarnation == known);
     let known = task.collectives().hub().incarnations(task_of(&name));
     if !known.iter().all(is_there) {
-        bail!(FailedPrecondition, "{name} has restarted since it joined a group");
+        bail!(
+            FailedPrecondition,
+            "{name} has restarted since it joined a group"
+        );
     }
     Ok(())
 }

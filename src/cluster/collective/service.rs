@@ -49,7 +49,10 @@ fn leading_hub(task: &Arc<Task>) -> Result<Arc<Hub>> {
     Ok(hub)
 }
 
-async fn complete_group(task: Arc<Task>, request: CompleteGroupRequest) -> Result<CompleteGroupResponse> {
+async fn complete_group(
+    task: Arc<Task>,
+    request: CompleteGroupRequest,
+) -> Result<CompleteGroupResponse> {
     let (key, size) = (request.group_key, wire::group_size(request.group_size)?);
     let device = request.device_attributes.unwrap_or_default();
     let joiner = wire::member(&device.name, device.incarnation)?;
@@ -93,7 +96,10 @@ async fn get_step_sequence(
 
 async fn recv_buf(task: Arc<Task>, request: RecvBufRequest) -> Result<Wire> {
     let from = wire::member(&request.src_device, request.src_incarnation)?;
-    let (to, key) = (wire::member(&request.dst_device, 0)?, &request.buf_rendezvous_key);
+    let (to, key) = (
+        wire::member(&request.dst_device, 0)?,
+        &request.buf_rendezvous_key,
+    );
     if *from.task != task.def().task_name() || from.incarnation != task.incarnation() {
         bail!(
             FailedPrecondition,
@@ -105,7 +111,10 @@ async fn recv_buf(task: Arc<Task>, request: RecvBufRequest) -> Result<Wire> {
     let (parcel, receipt) = hub.take(key, &from, &to).await?;
     let (len, wanted) = (parcel.byte_len(), request.num_bytes);
     if len as i64 != wanted {
-        let error = error!(Internal, "the part {key} has {len} bytes, and {to} expects {wanted}");
+        let error = error!(
+            Internal,
+            "the part {key} has {len} bytes, and {to} expects {wanted}"
+        );
         hub.abort(&error);
         return Err(error);
     }
@@ -117,12 +126,18 @@ async fn recv_buf(task: Arc<Task>, request: RecvBufRequest) -> Result<Wire> {
 /// its collectives, and the caller would wait for ever.
 async fn check_group(task: &Task, hub: &Hub, key: &str) -> Result<()> {
     let group = key.split(':').next().and_then(|group| group.parse().ok());
-    ensure!(group.is_some(), "'{key}' is not the key of a collective's part");
+    ensure!(
+        group.is_some(),
+        "'{key}' is not the key of a collective's part"
+    );
     let (group, patience) = (group.unwrap_or_default(), task.settings().peer_timeout);
     let known = within(Some(patience), async { Ok(hub.knows_group(group).await) }).await;
     known.map_err(|_| {
         let name = task.def().task_name();
-        error!(Aborted, "{name} has restarted its collectives, and is not in group {group}")
+        error!(
+            Aborted,
+            "{name} has restarted its collectives, and is not in group {group}"
+        )
     })?
 }
 

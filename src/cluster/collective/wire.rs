@@ -69,7 +69,11 @@ impl CompleteInstanceRequest {
     pub(super) fn into_instance(self) -> Result<Instance> {
         let kinds = [Kind::Reduce, Kind::Broadcast, Kind::Gather, Kind::AllToAll];
         let Some(kind) = kinds.into_iter().find(|&kind| kind as i32 == self.r#type) else {
-            bail!(Unimplemented, "there is no collective of type {}", self.r#type);
+            bail!(
+                Unimplemented,
+                "there is no collective of type {}",
+                self.r#type
+            );
         };
         Ok(Instance {
             group_key: self.group_key,
@@ -99,7 +103,11 @@ pub(super) fn response(parcel: Parcel, require_ack: bool) -> Result<Wire> {
 /// The bytes in a `RecvBufResponse`, and whether its sender wants to hear that they came.
 pub(super) fn contents(mut response: Wire) -> Result<(Parcel, bool)> {
     let mut any = response.detach(OPTIONS)?.pop().unwrap_or_default();
-    let chunks = any.detach(VALUE)?.pop().unwrap_or_default().detach(CONTENT)?;
+    let chunks = any
+        .detach(VALUE)?
+        .pop()
+        .unwrap_or_default()
+        .detach(CONTENT)?;
     let parcel = Parcel(chunks.iter().flat_map(Wire::pieces).cloned().collect());
     Ok((parcel, RecvBufResponse::from_wire(response)?.require_ack))
 }

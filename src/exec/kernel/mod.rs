@@ -14,8 +14,8 @@ pub use context::{Context, Iteration, Scratch, Workspace};
 pub use inputs::Inputs;
 pub(crate) use inputs::Operand;
 use millrace_tensor::Result;
-pub(crate) use outputs::{Outcome, Pending};
 pub use outputs::Outputs;
+pub(crate) use outputs::{Outcome, Pending};
 pub use setup::Setup;
 
 /// A prepared op. Many threads may run it at once.

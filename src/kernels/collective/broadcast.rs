@@ -23,7 +23,11 @@ impl Tree {
 
 fn trees(exchange: &Exchange<'_>, source: usize) -> Vec<Tree> {
     let within_task = |ranks: std::ops::Range<usize>| Tree {
-        root: if ranks.contains(&source) { source - ranks.start } else { 0 },
+        root: if ranks.contains(&source) {
+            source - ranks.start
+        } else {
+            0
+        },
         ranks: ranks.collect(),
     };
     let mut trees: Vec<_> = exchange.tasks().into_iter().map(within_task).collect();

@@ -69,13 +69,23 @@ impl<'a> Exchange<'a> {
 
     /// Waits for a part that has `count` elements.
     pub(crate) async fn receive(&self, from: usize, suffix: &str, count: usize) -> Result<Parcel> {
-        let (key, len) = (format!("{}{suffix}", self.prefix), count * self.element_size);
+        let (key, len) = (
+            format!("{}{suffix}", self.prefix),
+            count * self.element_size,
+        );
         let (from, to) = (&self.members[from], &self.members[self.rank]);
         let parcel = match self.hub.network_to(from) {
             None => self.hub.take(&key, from, to).await?.0,
             Some(network) => {
                 let (step, group_key, key) = (self.step, self.group_key, &key[..]);
-                let transfer = Transfer { step, group_key, key, from, to, len };
+                let transfer = Transfer {
+                    step,
+                    group_key,
+                    key,
+                    from,
+                    to,
+                    len,
+                };
                 let delivery = network.pull(transfer).await?;
                 self.loose_ends.lock().push(delivery.acknowledged);
                 delivery.parcel
@@ -83,7 +93,10 @@ impl<'a> Exchange<'a> {
         };
         if parcel.byte_len() != len {
             let sent = parcel.byte_len();
-            bail!(Internal, "{from} sent {sent} bytes where {len} were expected");
+            bail!(
+                Internal,
+                "{from} sent {sent} bytes where {len} were expected"
+            );
         }
         Ok(parcel)
     }

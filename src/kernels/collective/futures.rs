@@ -27,7 +27,10 @@ pub(crate) async fn all(mut futures: Vec<Later<'_, Result<()>>>) -> Result<()> {
 }
 
 /// Waits for one of the two. If both are ready, the first counts.
-pub(crate) async fn either<T>(first: impl Future<Output = T>, second: impl Future<Output = T>) -> T {
+pub(crate) async fn either<T>(
+    first: impl Future<Output = T>,
+    second: impl Future<Output = T>,
+) -> T {
     let (mut first, mut second) = (pin!(first), pin!(second));
     poll_fn(|task| match first.as_mut().poll(task) {
         Poll::Pending => second.as_mut().poll(task),

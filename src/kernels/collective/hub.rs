@@ -61,7 +61,9 @@ impl Hub {
 
     /// The way to the leader, unless groups form here.
     pub(crate) fn leader(&self) -> Option<&dyn Network> {
-        self.network.as_deref().filter(|network| !network.is_leader())
+        self.network
+            .as_deref()
+            .filter(|network| !network.is_leader())
     }
 
     pub(crate) fn member(&self, cpu: u32) -> Member {

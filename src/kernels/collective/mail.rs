@@ -51,7 +51,14 @@ impl Drop for Receipt {
 impl Hub {
     /// Posts a part at once. The future ends when the receiver has it; dropping it takes it back.
     pub(crate) fn post(&self, transfer: Transfer<'_>, parcel: Parcel) -> Later<'_, Result<()>> {
-        let Transfer { step, group_key, key, from, to, .. } = transfer;
+        let Transfer {
+            step,
+            group_key,
+            key,
+            from,
+            to,
+            ..
+        } = transfer;
         let (address, number) = (address(key, from, to), self.new_number());
         self.change(|state| {
             let queue = state.mail.posted.entry(address.clone()).or_default();

@@ -166,11 +166,12 @@ impl Roster {
             self.kept = self.agreements.len();
         }
         let (key, is_broadcast) = (instance.key, instance.kind == Kind::Broadcast);
-        let agreement = (self.agreements.entry((instance.group_key, key))).or_insert_with(|| Agreement {
-            instance: instance.clone(),
-            missing: (0..if is_broadcast { instance.group_size } else { 0 }).collect(),
-            source: Ok(None),
-        });
+        let agreement =
+            (self.agreements.entry((instance.group_key, key))).or_insert_with(|| Agreement {
+                instance: instance.clone(),
+                missing: (0..if is_broadcast { instance.group_size } else { 0 }).collect(),
+                source: Ok(None),
+            });
         let first = &agreement.instance;
         if (first.kind, first.dtype) != (instance.kind, instance.dtype) {
             bail!(
@@ -246,7 +247,12 @@ impl Hub {
         self.check()?;
         let key = instance.group_key;
         self.change(|state| {
-            let unknown = || Err(error!(FailedPrecondition, "group {key} has not been formed"));
+            let unknown = || {
+                Err(error!(
+                    FailedPrecondition,
+                    "group {key} has not been formed"
+                ))
+            };
             let members = state.roster.formed(key).unwrap_or_else(unknown)?;
             // A member does not say its incarnation again.
             let known = members.iter().find(|other| other.is_named_like(me));
@@ -265,7 +271,8 @@ impl Hub {
     /// The incarnations that the devices of a task have in the groups formed so far.
     pub fn incarnations(&self, task: &str) -> Vec<u64> {
         self.read(|state| {
-            let groups = (state.roster.groups.keys()).filter_map(|&key| state.roster.formed(key)?.ok());
+            let groups =
+                (state.roster.groups.keys()).filter_map(|&key| state.roster.formed(key)?.ok());
             let members = groups.flat_map(|members| members.to_vec());
             let of_task = members.filter(|member| *member.task == *task);
             of_task.map(|member| member.incarnation).collect()
@@ -276,7 +283,12 @@ impl Hub {
 /// What a member does. It asks the leader only once about each group and instance.
 impl Hub {
     /// The members of a group, and the rank of `me`.
-    pub(crate) async fn join(&self, key: i32, size: usize, me: &Member) -> Result<(Arc<[Member]>, usize)> {
+    pub(crate) async fn join(
+        &self,
+        key: i32,
+        size: usize,
+        me: &Member,
+    ) -> Result<(Arc<[Member]>, usize)> {
         let members = match (self.read(|state| state.roster.formed(key)), self.leader()) {
             (Some(formed), _) => formed?,
             (None, None) => self.form_group(key, size, me).await?,
@@ -315,7 +327,9 @@ impl Hub {
         let lost = async {
             let others = members.iter().filter(|_| instance.kind == Kind::Broadcast);
             let losses = others.filter_map(|other| {
-                let loss = self.network_to(other)?.loss_of(other, instance.group_key, step);
+                let loss = self
+                    .network_to(other)?
+                    .loss_of(other, instance.group_key, step);
                 Some(Box::pin(async { Err(loss.await) }) as _)
             });
             crate::futures::all(losses.collect()).await?;

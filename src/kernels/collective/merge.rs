@@ -78,7 +78,12 @@ impl Reduction {
 
     /// Combines a member's chunk with what the members before it have made. The last member also
     /// gives their number.
-    pub(crate) fn merge(self, own: &Tensor, mut others: Parcel, members: Option<usize>) -> Result<Tensor> {
+    pub(crate) fn merge(
+        self,
+        own: &Tensor,
+        mut others: Parcel,
+        members: Option<usize>,
+    ) -> Result<Tensor> {
         let mut merged = Tensor::zeros(own.dtype(), &[own.len()])?;
         let size = own.dtype().size().unwrap_or_default();
         for start in (0..own.len()).step_by(BLOCK) {

@@ -40,7 +40,8 @@ pub trait Network: Send + Sync {
     fn is_leader(&self) -> bool;
 
     /// Has the leader do [`Hub::form_group`](crate::Hub::form_group).
-    fn form_group(&self, key: i32, size: usize, me: &Member) -> Later<'static, Result<Vec<Member>>>;
+    fn form_group(&self, key: i32, size: usize, me: &Member)
+    -> Later<'static, Result<Vec<Member>>>;
 
     /// Has the leader do [`Hub::agree`](crate::Hub::agree).
     fn agree(&self, instance: &Instance, me: &Member) -> Later<'static, Result<Option<usize>>>;

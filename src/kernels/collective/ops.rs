@@ -27,7 +27,9 @@ pub fn register(registry: &mut Registry) {
         ("CollectiveGatherV2", gathered_shape),
         ("CollectiveBcastSend", shapes::unchanged),
         ("CollectiveBcastSendV2", shapes::unchanged),
-        ("CollectiveBcastRecv", |cx| Ok(vec![cx.attrs().shape("shape")?])),
+        ("CollectiveBcastRecv", |cx| {
+            Ok(vec![cx.attrs().shape("shape")?])
+        }),
         ("CollectiveBcastRecvV2", received_shape),
         ("CollectiveAllToAllV2", shapes::unchanged),
         ("CollectiveAllToAllV3", shapes::unchanged),
@@ -56,8 +58,12 @@ fn gathered_shape(cx: &ShapeContext<'_>) -> Result<Vec<PartialShape>> {
         1 => cx.attrs().int("group_size").ok(),
         _ => cx.constant(1).and_then(|size| size.int("group_size").ok()),
     };
-    let first = first.zip(members).and_then(|(n, m)| n.checked_mul(m.try_into().ok()?));
-    Ok(vec![PartialShape::new([first].into_iter().chain(rest.iter().copied()))])
+    let first = first
+        .zip(members)
+        .and_then(|(n, m)| n.checked_mul(m.try_into().ok()?));
+    Ok(vec![PartialShape::new(
+        [first].into_iter().chain(rest.iter().copied()),
+    )])
 }
 
 fn received_shape(cx: &ShapeContext<'_>) -> Result<Vec<PartialShape>> {
@@ -82,7 +88,10 @@ fn narrow(value: i64, what: &str) -> Result<i32> {
 }
 
 fn group_size(size: i32) -> Result<usize> {
-    ensure!(size > 0, "group_size must be positive integer but got {size}");
+    ensure!(
+        size > 0,
+        "group_size must be positive integer but got {size}"
+    );
     Ok(size as usize)
 }
 
@@ -137,7 +146,11 @@ impl Collective {
         let fixed = |name| narrow(attrs.int(name)?, name);
         let (name, keys) = match op.split_once('V') {
             None => {
-                let keys = [fixed("group_size")?, fixed("group_key")?, fixed("instance_key")?];
+                let keys = [
+                    fixed("group_size")?,
+                    fixed("group_key")?,
+                    fixed("instance_key")?,
+                ];
                 (op, Keys::Fixed(keys))
             }
             Some((name, "2")) => (name, Keys::Inputs((name != "BcastRecv").into())),
@@ -195,7 +208,11 @@ impl Collective {
         };
         let shape = input.shape().clone();
         Ok(match &self.action {
-            &Action::Reduce(reduction, most_rings) => (Kind::Reduce, shape, Work::Reduce(input, reduction, most_rings)),
+            &Action::Reduce(reduction, most_rings) => (
+                Kind::Reduce,
+                shape,
+                Work::Reduce(input, reduction, most_rings),
+            ),
             Action::Gather => {
                 ensure!(shape.rank() > 0, "the input of a gather must have rank > 0");
                 let mut dims = shape.to_vec();
@@ -216,7 +233,11 @@ impl Collective {
                      the group size ({members})"
                 );
                 let has_communicator = matches!(self.keys, Keys::Communicator);
-                (Kind::AllToAll, shape, Work::AllToAll(input, has_communicator))
+                (
+                    Kind::AllToAll,
+                    shape,
+                    Work::AllToAll(input, has_communicator),
+                )
             }
         })
     }
@@ -261,7 +282,10 @@ impl Kernel for Collective {
 fn initialize(setup: &mut Setup<'_>) -> Result<Box<dyn Kernel>> {
     let (cpu, timeout) = (cpu_of(setup)?, timeout(setup.attrs())?);
     kernel(move |cx, inputs| {
-        let (key, rank) = (scalar(&inputs[0], "group_key")?, scalar(&inputs[1], "rank")?);
+        let (key, rank) = (
+            scalar(&inputs[0], "group_key")?,
+            scalar(&inputs[1], "rank")?,
+        );
         let size = group_size(scalar(&inputs[2], "group_size")?)?;
         let Some(rank) = usize::try_from(rank).ok().filter(|&rank| rank < size) else {
             bail!(InvalidArgument, "the rank {rank} is not in [0, {size})");
@@ -281,11 +305,17 @@ fn initialize(setup: &mut Setup<'_>) -> Result<Box<dyn Kernel>> {
 /// Each row of the assignment is a group, whose key is the base key plus the row's number.
 fn assign_group(cx: &Context<'_>, inputs: &mut Inputs<'_>) -> Result<Outputs> {
     let [_, size] = inputs[0].dims("group_assignment")?;
-    let (device, base) = (scalar(&inputs[1], "device_index")?, scalar(&inputs[2], "base_key")?);
+    let (device, base) = (
+        scalar(&inputs[1], "device_index")?,
+        scalar(&inputs[2], "base_key")?,
+    );
     let assignment = inputs[0].values::<i32>()?;
     for (position, &index) in assignment.iter().enumerate() {
         let key = base.wrapping_add((position / size) as i32);
-        ensure!(key != 0, "group_key 0 is reserved, and base_key {base} leads to it");
+        ensure!(
+            key != 0,
+            "group_key 0 is reserved, and base_key {base} leads to it"
+        );
         ensure!(
             usize::try_from(index).is_ok_and(|index| index < assignment.len()),
             "group_assignment holds {index}, which is not within [0, number of devices)"
@@ -294,5 +324,8 @@ fn assign_group(cx: &Context<'_>, inputs: &mut Inputs<'_>) -> Result<Outputs> {
             return Ok([cx.tensor(&[], &[size as i32])?, cx.tensor(&[], &[key])?].into());
         }
     }
-    bail!(InvalidArgument, "device_index {device} is not found in group_assignment")
+    bail!(
+        InvalidArgument,
+        "device_index {device} is not found in group_assignment"
+    )
 }

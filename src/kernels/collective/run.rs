@@ -67,7 +67,10 @@ impl Participant {
         let ended = std::sync::OnceLock::new();
         let _cancelled = OnDrop(|| {
             if spans_tasks && ended.get().is_none() {
-                hub.abort(&error!(Aborted, "a collective on {me} was cancelled midway"));
+                hub.abort(&error!(
+                    Aborted,
+                    "a collective on {me} was cancelled midway"
+                ));
             }
         });
         let exchange = Exchange::new(hub, *step, instance, (&members, rank), output);
@@ -102,7 +105,10 @@ impl Participant {
                 };
                 let Some(source) = source.filter(fits) else {
                     let key = instance.key;
-                    bail!(InvalidArgument, "the source of instance {key} cannot change");
+                    bail!(
+                        InvalidArgument,
+                        "the source of instance {key} cannot change"
+                    );
                 };
                 broadcast(exchange, source, input.as_ref(), instance.shape.elements()).await
             }
