@@ -184,20 +184,29 @@ static void errors_come_back_from_any_task(const char *target, const char *faili
   TF_DeleteGraph(graph);
 }
 
-static void devices_are_chosen_as_configured(const char *target, const char *own_task, const char *other_task) {
+/* Gives 7 if a node can be placed on `device`, and -1 if it is refused. */
+static int32_t run_on(const char *device, const char *target, const Message *config) {
   TF_Graph *graph = TF_NewGraph();
-  TF_Output lost = on(other_task, unary(graph, "Neg", "lost", int_constant(graph, "seven", -7)));
-  Message config = {0};
-  put_text(&config, 4, own_task); /* device_filters */
-  TF_Session *session = session_at(graph, target, &config);
-  try_int(session, lost, status);
-  CHECK_STATUS(status, TF_INVALID_ARGUMENT, "Cannot assign a device for operation");
-  end_session(session);
-  put_int(&config, 7, 1); /* allow_soft_placement */
-  session = session_at(graph, target, &config);
-  CHECK_EQ(fetch_int(session, lost), 7);
+  TF_Output placed = on(device, unary(graph, "Neg", "placed", int_constant(graph, "seven", -7)));
+  TF_Session *session = session_at(graph, target, config);
+  int32_t value = try_int(session, placed, status);
+  if (value != 7) CHECK_STATUS(status, TF_INVALID_ARGUMENT, "Cannot assign a device for operation");
   end_session(session);
   TF_DeleteGraph(graph);
+  return value;
+}
+
+static void devices_are_chosen_as_configured(const char *target, const char *own_task, const char *other_task) {
+  char missing[80];
+  sprintf(missing, "%s/device:CPU:5", own_task);
+  Message config = {0};
+  put_text(&config, 4, own_task); /* device_filters */
+  CHECK_EQ(run_on(own_task, target, &config), 7);
+  CHECK_EQ(run_on(other_task, target, &config), -1);
+  CHECK_EQ(run_on(missing, target, &config), -1);
+  put_int(&config, 7, 1); /* allow_soft_placement */
+  CHECK_EQ(run_on(missing, target, &config), 7);
+  CHECK_EQ(run_on(other_task, target, &config), -1);
 }
 
 static void a_session_can_bring_its_own_cluster(const char *target) {

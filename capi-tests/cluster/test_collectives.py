@@ -56,7 +56,9 @@ def mean(rank: int, **group: int) -> Any:
 
 
 def gather(rank: int, **group: int) -> Any:
-    return ops.CollectiveGatherV2(input=[float(rank)], instance_key=2, ordering_token=[], **group)
+    # Without a token each, the function would make one CPU's op wait for the other's.
+    token = ops.VarHandleOp(dtype=tf.float32, shape=[], shared_name=f"token{rank}")
+    return ops.CollectiveGatherV2(input=[float(rank)], instance_key=2, ordering_token=[token], **group)
 
 
 def broadcast(rank: int, **group: int) -> Any:

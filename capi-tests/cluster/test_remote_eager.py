@@ -99,6 +99,8 @@ def train(weights_device, device):
     with tf.device(device):
         for run in [step, tf.function(step)] * 3:
             run(tf.constant(images), tf.constant(targets))
+            # The client streams ops, so a function elsewhere could read a variable before its update has arrived.
+            context.async_wait()
     return np.concatenate([weight.numpy().ravel() for weight in weights])
 
 

@@ -9,7 +9,7 @@ use tonic::transport::{Certificate, ClientTlsConfig, Identity, ServerTlsConfig};
 const TLS_FILES: [&str; 3] = ["MILLRACE_TLS_CERT", "MILLRACE_TLS_KEY", "MILLRACE_TLS_CA"];
 
 /// The limits and credentials of one end of a connection.
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub struct Settings {
     /// How long a peer may be silent before it counts as lost.
     pub peer_timeout: Duration,
@@ -17,7 +17,8 @@ pub struct Settings {
     pub startup_timeout: Duration,
     /// The size of the largest message that is accepted.
     pub message_limit: usize,
-    tls: Option<(Identity, Certificate)>,
+    /// The contents of [`TLS_FILES`].
+    tls: Option<[Vec<u8>; 3]>,
 }
 
 impl Settings {
@@ -28,18 +29,24 @@ impl Settings {
             peer_timeout: milliseconds("MILLRACE_PEER_TIMEOUT_MS", 30_000)?,
             startup_timeout: milliseconds("MILLRACE_STARTUP_TIMEOUT_MS", 60_000)?,
             message_limit: number("MILLRACE_MAX_MESSAGE_BYTES", i32::MAX)? as usize,
-            tls: credentials()?,
+            tls: tls_files()?,
         })
     }
 
+    fn credentials(&self) -> Option<(Identity, Certificate)> {
+        let [certificate, key, authority] = self.tls.as_ref()?;
+        let identity = Identity::from_pem(certificate, key);
+        Some((identity, Certificate::from_pem(authority)))
+    }
+
     pub(crate) fn server_tls(&self) -> Option<ServerTlsConfig> {
-        let (identity, authority) = self.tls.clone()?;
+        let (identity, authority) = self.credentials()?;
         let config = ServerTlsConfig::new().timeout(self.peer_timeout);
         Some(config.identity(identity).client_ca_root(authority))
     }
 
     pub(crate) fn client_tls(&self, host: &str) -> Option<ClientTlsConfig> {
-        let (identity, authority) = self.tls.clone()?;
+        let (identity, authority) = self.credentials()?;
         let config = ClientTlsConfig::new().timeout(self.peer_timeout);
         let config = config.domain_name(host).identity(identity);
         Some(config.ca_certificate(authority))
@@ -60,7 +67,7 @@ fn number(name: &str, default: i32) -> Result<u64> {
     }
 }
 
-fn credentials() -> Result<Option<(Identity, Certificate)>> {
+fn tls_files() -> Result<Option<[Vec<u8>; 3]>> {
     if TLS_FILES.iter().all(|name| env::var_os(name).is_none()) {
         return Ok(None);
     }
@@ -72,8 +79,5 @@ fn credentials() -> Result<Option<(Identity, Certificate)>> {
         fs::read(&path)
             .map_err(|cause| error!(InvalidArgument, "cannot read {name}, {path:?}: {cause}"))
     });
-    Ok(Some((
-        Identity::from_pem(certificate?, key?),
-        Certificate::from_pem(authority?),
-    )))
+    Ok(Some([certificate?, key?, authority?]))
 }

@@ -10,7 +10,7 @@ use millrace_tensor::{Code, Result, ResultExt, bail, ensure, error};
 use parking_lot::Mutex;
 
 use super::link::Link;
-use super::member::{Call, Member, Placement};
+use super::member::{Call, Member, Placement, Role};
 use super::view::{HERE, View};
 use super::{CLOSE_CONTEXT, CREATE_CONTEXT, KEEP_ALIVE, UPDATE_CONTEXT};
 use crate::coordination::{self, Agent};
@@ -79,7 +79,7 @@ impl Client {
         let (config, view) = (context.runtime().config(), View::new(0, local, Vec::new()));
         let keep_alive = None;
         let client = Arc::new(Self {
-            member: Arc::new(Member::new(unique_id() as u64, config, view)),
+            member: Arc::new(Member::new(unique_id() as u64, Role::Client, config, view)),
             server,
             agent,
             settings: Mutex::new(Settings { def, keep_alive }),

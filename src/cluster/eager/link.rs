@@ -183,7 +183,7 @@ impl Link {
     ) -> Result<(EnqueueRequest, usize)> {
         self.check()?;
         let inputs = inputs.into_iter().map(|item| Input { item: Some(item) });
-        let mut request = self.request([Item::Operation(Operation {
+        let request = self.request([Item::Operation(Operation {
             id,
             name: call.name.to_string(),
             attrs: call.attrs.encode()?,
@@ -193,11 +193,6 @@ impl Link {
             ..Operation::default()
         })]);
         let position = request.queue.len() - 1;
-        if call.output_types.is_empty() {
-            // In a stream, TensorFlow waits for an op only to learn its outputs' shapes.
-            let item = Some(Item::SyncRemoteExecutorForStream(Empty {}));
-            request.queue.push(QueueItem { item });
-        }
         Ok((request, position))
     }
 
@@ -220,7 +215,10 @@ impl Link {
         inputs: Vec<input::Item>,
         limits: Limits<'_>,
     ) -> Result<Vec<Arc<Away>>> {
-        let (request, position, outputs) = self.prepare(call, inputs)?;
+        let (mut request, position, outputs) = self.prepare(call, inputs)?;
+        if !call.may_wait {
+            answer_when_done(&mut request, call);
+        }
         let response = self.exchange(&request, call.may_wait, limits)?;
         settle(&outputs, answer(response, position)?)?;
         Ok(outputs)
@@ -311,6 +309,15 @@ async fn release_later(link: Weak<Link>) {
     if !request.queue.is_empty() && link.check().is_ok() {
         // If the task cannot be reached, the values go with the context.
         _ = link.peer.call(ENQUEUE, &request).await;
+    }
+}
+
+/// In a stream, TensorFlow waits for an op only to learn its outputs' shapes, unless it is told to.
+/// Outside one it must not be told: it would wait for all its ops, of which one may be our caller.
+pub(super) fn answer_when_done(request: &mut EnqueueRequest, call: &Call) {
+    if call.output_types.is_empty() {
+        let item = Some(Item::SyncRemoteExecutorForStream(Empty {}));
+        request.queue.push(QueueItem { item });
     }
 }
 

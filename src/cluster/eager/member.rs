@@ -86,9 +86,17 @@ impl Call {
     }
 }
 
+/// Which end of a context a member is.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Role {
+    Client,
+    Server,
+}
+
 /// One task's part of a context.
 pub(super) struct Member {
     pub(super) context_id: u64,
+    role: Role,
     /// For each op, from `operation_timeout_in_ms`.
     pub(super) timeout: Option<Duration>,
     view: RwLock<Arc<View>>,
@@ -98,10 +106,11 @@ pub(super) struct Member {
 
 impl Member {
     /// A member that knows no other task yet.
-    pub(super) fn new(context_id: u64, config: &ConfigProto, view: View) -> Self {
+    pub(super) fn new(context_id: u64, role: Role, config: &ConfigProto, view: View) -> Self {
         let timeout = u64::try_from(config.operation_timeout_in_ms).ok();
         Self {
             context_id,
+            role,
             timeout: timeout.filter(|&ms| ms > 0).map(Duration::from_millis),
             view: Arc::new(view).into(),
             closures: Closures::default(),
@@ -256,9 +265,13 @@ impl Run<'_> {
         inputs: &[SharedHandle],
         pipeline: usize,
     ) -> Result<Vec<Item>> {
+        // A server passes values on itself, since either end may be TensorFlow's Python client, which
+        // runs a lone `_Send` or `_Recv` in a step that nobody else knows.
+        let goes_directly =
+            |away: &Away| self.member.role == Role::Client || Arc::ptr_eq(&away.link, link);
         let item = |input: &SharedHandle| match Away::of(input)? {
             // Its task may be no part of this context, and so could not send it.
-            Some(away) if self.view.locate(input).is_ok() => {
+            Some(away) if self.view.locate(input).is_ok() && goes_directly(&away) => {
                 away.input_on(link, pipeline, self.limits)
             }
             None if input.dtype() == DType::Resource => bail!(

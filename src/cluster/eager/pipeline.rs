@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use tokio::task::AbortHandle;
 
 use super::STREAMING_ENQUEUE;
-use super::link::{Link, answer, settle};
+use super::link::{Link, answer, answer_when_done, settle};
 use super::member::Call;
 use super::value::Away;
 use crate::messages::eager::EnqueueResponse;
@@ -59,7 +59,8 @@ impl Pipelines {
         call: &Call,
         (items, inputs): (Vec<input::Item>, &[SharedHandle]),
     ) -> Result<Vec<Arc<Away>>> {
-        let (request, position, outputs) = link.prepare(call, items)?;
+        let (mut request, position, outputs) = link.prepare(call, items)?;
+        answer_when_done(&mut request, call);
         let mut state = self.0.lock();
         link.check()?;
         // An earlier op may have failed since this one began, and then this one must not run.

@@ -2,9 +2,10 @@
 
 use std::pin::{Pin, pin};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::task::{Context, Poll, Wake, Waker};
 use std::thread::{self, Thread};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use millrace_exec::Cancellation;
 use millrace_tensor::{Result, bail};
@@ -16,11 +17,19 @@ pub(super) struct Limits<'a> {
     pub(super) deadline: Option<Instant>,
 }
 
-struct Sleeper(Thread);
+/// How long a caller stays awake for an answer. Waking a sleeping core costs as much as the rest of
+/// a small op's round trip on loopback.
+const VIGIL: Duration = Duration::from_micros(200);
+
+struct Sleeper {
+    thread: Thread,
+    is_woken: AtomicBool,
+}
 
 impl Wake for Sleeper {
     fn wake(self: Arc<Self>) {
-        self.0.unpark();
+        self.is_woken.store(true, Relaxed);
+        self.thread.unpark();
     }
 }
 
@@ -46,10 +55,20 @@ impl Limits<'_> {
         closed: &Cancellation,
         mut future: Pin<&mut dyn Future<Output = Result<T>>>,
     ) -> Result<T> {
-        let waker = Waker::from(Arc::new(Sleeper(thread::current())));
-        let park = || match self.deadline {
-            Some(end) => thread::park_timeout(end.saturating_duration_since(Instant::now())),
-            None => thread::park(),
+        let sleeper = Arc::new(Sleeper {
+            thread: thread::current(),
+            is_woken: false.into(),
+        });
+        let (waker, start) = (Waker::from(sleeper.clone()), Instant::now());
+        let park = || {
+            while !sleeper.is_woken.swap(false, Relaxed) && start.elapsed() < VIGIL {
+                thread::yield_now();
+            }
+            // This returns at once if the waker has been called.
+            match self.deadline {
+                Some(end) => thread::park_timeout(end.saturating_duration_since(Instant::now())),
+                None => thread::park(),
+            }
         };
         loop {
             if let Poll::Ready(outcome) = future.as_mut().poll(&mut Context::from_waker(&waker)) {

@@ -198,8 +198,7 @@ impl Placer<'_> {
             (self.sites.iter()).position(|site| spec.merged(&site.spec).is_some())
         };
         let may_move = self.is_soft || !spec.may_be_cpu();
-        let found = find(spec).or_else(|| find(&spec.task()).filter(|_| may_move));
-        if let Some(site) = found.or(self.is_soft.then_some(0)) {
+        if let Some(site) = find(spec).or_else(|| find(&spec.task()).filter(|_| may_move)) {
             return Ok(site);
         }
         let names: Vec<_> = self.sites.iter().map(|s| &*s.attributes.name).collect();

@@ -50,14 +50,17 @@ struct Connection {
 pub struct Peer(Arc<Connection>);
 
 impl Peer {
-    /// The server at `host:port`. All who ask for one address share a connection.
+    /// The server at `host:port`. All who ask for one address with the same settings share a
+    /// connection.
     pub fn at(address: &str) -> Result<Self> {
         static KNOWN: Mutex<BTreeMap<String, Weak<Connection>>> = Mutex::new(BTreeMap::new());
+        let settings = Settings::from_environment()?;
         let mut known = KNOWN.lock();
-        if let Some(connection) = known.get(address).and_then(Weak::upgrade) {
+        let former = known.get(address).and_then(Weak::upgrade);
+        if let Some(connection) = former.filter(|former| former.settings == settings) {
             return Ok(Self(connection));
         }
-        let connection = Arc::new(Connection::new(address)?);
+        let connection = Arc::new(Connection::new(address, settings)?);
         detach(Box::pin(probe(Arc::downgrade(&connection))));
         known.retain(|_, connection| connection.strong_count() > 0);
         known.insert(address.to_owned(), Arc::downgrade(&connection));
@@ -152,8 +155,7 @@ impl Peer {
 }
 
 impl Connection {
-    fn new(address: &str) -> Result<Self> {
-        let settings = Settings::from_environment()?;
+    fn new(address: &str, settings: Settings) -> Result<Self> {
         let invalid = |cause| {
             unavailable(&format!("cannot connect to {address}"), &cause)
                 .with_code(Code::InvalidArgument)

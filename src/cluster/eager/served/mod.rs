@@ -16,7 +16,7 @@ use parking_lot::{Mutex, RwLock};
 use rustc_hash::FxHashMap;
 
 use super::link::Link;
-use super::member::{Call, Member, Run, handles};
+use super::member::{Call, Member, Role, Run, handles};
 use super::value::Away;
 use super::view::View;
 use super::{UNKEPT, numbers};
@@ -67,7 +67,12 @@ impl Served {
         let local = Device::cpus(&session.name, task.devices().len() as i32)?;
         let served = Self {
             task: task.clone(),
-            member: Member::new(request.context_id, &config, View::new(0, local, Vec::new())),
+            member: Member::new(
+                request.context_id,
+                Role::Server,
+                &config,
+                View::new(0, local, Vec::new()),
+            ),
             runtime: task.new_runtime(&session),
             session: Arc::new(session).into(),
             rendezvous: task.steps().rendezvous(request.context_id as i64),

@@ -1,8 +1,8 @@
 //! Functions whose nodes or resources are on several tasks.
 //!
 //! The caller cuts such a function into parts, each an ordinary function for one task, and calls
-//! them in stages. Values go straight from task to task. Calls, branches and loops that themselves
-//! span tasks are steered from here, so no task needs to know of another's control flow.
+//! them in stages. Calls, branches and loops that themselves span tasks are steered from here, so
+//! no task needs to know of another's control flow.
 
 mod plan;
 
