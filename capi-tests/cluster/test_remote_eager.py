@@ -130,6 +130,20 @@ def check_optimised_parts():
         np.testing.assert_allclose(ours, theirs, atol=1e-5)
 
 
+def check_other_fusions():
+    rng = np.random.default_rng(2)
+    shapes = [(2, 4, 4, 4, 3), (2, 2, 2, 3, 8), (8,), (2, 1, 16, 16)]
+    arguments = [tf.constant(rng.random(shape, np.float32) - 0.5) for shape in shapes]
+
+    def attend(device, x, filters, bias, mask):
+        with tf.device(device):
+            x = tf.nn.relu(tf.nn.bias_add(tf.nn.conv3d(x, filters, [1] * 5, "SAME"), bias))
+            x = tf.reshape(x, [2, 4, 16, 8])
+            return tf.identity(tf.nn.softmax(tf.matmul(x, x, transpose_b=True) * 0.3 + mask) @ x)
+
+    np.testing.assert_allclose(tf.function(attend)(FIRST, *arguments), attend(CLIENT, *arguments), atol=1e-5)
+
+
 def check_bad_requests(address):
     def field(number, value):
         assert len(value) < 128
@@ -191,6 +205,7 @@ def main():
         check_variables_and_loops()
         check_training()
         check_optimised_parts()
+        check_other_fusions()
         check_bad_requests(addresses[0])
         check_datasets()
         check_async()

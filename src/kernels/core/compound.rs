@@ -12,6 +12,8 @@ use crate::types::FLOATS;
 
 /// The attributes that products and convolutions pass on, as far as they have them.
 const LINEAR_ATTRS: &[&str] = &[
+    "adj_x",
+    "adj_y",
     "data_format",
     "dilations",
     "explicit_paddings",
@@ -68,9 +70,13 @@ pub(crate) fn register(registry: &mut Registry) {
     for op in [
         "_FusedBatchNormEx",
         "_FusedConv2D",
+        "_FusedConv3D",
         "_FusedDepthwiseConv2dNative",
         "_FusedMatMul",
+        "_MklFusedBatchMatMulV2",
         "_MklFusedMish",
+        "_MklLayerNorm",
+        "_MklNativeConv2DBackpropFilterWithBias",
         "_MklSwish",
         "_UnaryOpsComposition",
     ] {
@@ -93,6 +99,10 @@ enum Part {
     Linear(&'static str),
     Bias,
     Add,
+    Mul,
+    LayerNorm,
+    /// The gradients of a convolution's filter and of its bias.
+    WeightGradients,
     /// Batch norm with fixed statistics.
     FixedNorm,
     /// Batch norm as the node's attributes describe it, which also gives the other outputs.
@@ -111,6 +121,7 @@ impl Part {
         Ok(match name {
             "BiasAdd" => Self::Bias,
             "Add" => Self::Add,
+            "Mul" => Self::Mul,
             "FusedBatchNorm" => Self::FixedNorm,
             "LeakyRelu" => Self::LeakyRelu,
             "GeluExact" => Self::ExactGelu,
@@ -127,7 +138,8 @@ impl Part {
 
     fn operand_count(self) -> usize {
         match self {
-            Self::Linear(_) | Self::Bias | Self::Add => 1,
+            Self::Linear(_) | Self::Bias | Self::Add | Self::Mul => 1,
+            Self::LayerNorm | Self::WeightGradients => 2,
             Self::FixedNorm | Self::Norm => 4,
             _ => 0,
         }
@@ -145,6 +157,13 @@ fn parts(op: &str, attrs: &Attrs, input_count: usize) -> Result<Vec<Part>> {
     let parts = match op {
         "_FusedMatMul" => linear("MatMul")?,
         "_FusedConv2D" => linear("Conv2D")?,
+        "_FusedConv3D" if !attrs.ints("padding_list")?.is_empty() => {
+            bail!(Unimplemented, "padding_list is not supported")
+        }
+        "_FusedConv3D" => linear("Conv3D")?,
+        "_MklFusedBatchMatMulV2" => linear("BatchMatMulV2")?,
+        "_MklNativeConv2DBackpropFilterWithBias" => vec![Part::WeightGradients],
+        "_MklLayerNorm" => vec![Part::LayerNorm],
         "_FusedDepthwiseConv2dNative" => linear("DepthwiseConv2dNative")?,
         "_UnaryOpsComposition" => listed("op_names")?,
         "_FusedBatchNormEx" => {
@@ -160,7 +179,7 @@ fn parts(op: &str, attrs: &Attrs, input_count: usize) -> Result<Vec<Part>> {
         "the fused ops take {needed} inputs, but there are {input_count}"
     );
     let layouts = [attrs.string("data_format"), attrs.string("filter_format")];
-    let is_foreign = |layout: &&str| !matches!(*layout, "NHWC" | "NCHW" | "HWIO");
+    let is_foreign = |layout: &&str| !matches!(*layout, "NHWC" | "NCHW" | "NDHWC" | "HWIO");
     if let Some(layout) = layouts.into_iter().flatten().find(is_foreign) {
         bail!(Unimplemented, "the layout {layout} is not supported");
     }
@@ -205,11 +224,27 @@ impl Builder<'_, '_> {
                 let outputs = self.editor.add_many("FusedBatchNormV3", attrs, inputs)?;
                 return Ok(outputs.into_vec());
             }
+            Part::WeightGradients => {
+                let (all, layout) = (
+                    self.inherited(LINEAR_ATTRS),
+                    self.inherited(&["data_format"]),
+                );
+                return Ok(vec![
+                    self.editor.add("Conv2DBackpropFilter", all, inputs)?,
+                    self.editor.add("BiasAddGrad", layout, &inputs[2..])?,
+                ]);
+            }
             Part::Linear(op) => self.editor.add(op, self.inherited(LINEAR_ATTRS), inputs)?,
-            Part::Bias | Part::Add => {
+            Part::LayerNorm => self.layer_norm(x, inputs[1], inputs[2])?,
+            Part::Bias | Part::Add | Part::Mul => {
                 let operand = self.cast(inputs[1], self.editor.dtype(x))?;
                 let (op, attrs) = match part {
-                    Part::Bias => ("BiasAdd", self.inherited(&["data_format"])),
+                    // BiasAdd has one name for channels last, whatever the rank.
+                    Part::Bias if self.attrs.string("data_format") == Ok("NCHW") => {
+                        ("BiasAdd", self.inherited(&["data_format"]))
+                    }
+                    Part::Bias => ("BiasAdd", Attrs::default()),
+                    Part::Mul => ("Mul", Attrs::default()),
                     _ => ("AddV2", Attrs::default()),
                 };
                 self.editor.add(op, attrs, &[x, operand])?
@@ -234,6 +269,25 @@ impl Builder<'_, '_> {
             }
         };
         Ok(vec![output])
+    }
+
+    /// Normalises the last axis.
+    fn layer_norm(&mut self, x: Value, scale: Value, offset: Value) -> Result<Value> {
+        let mean = self.mean_of_last_axis(x)?;
+        let squares = self.op("SquaredDifference", &[x, mean])?;
+        let variance = self.mean_of_last_axis(squares)?;
+        let padded = self.with_number("AddV2", variance, self.attrs.float("epsilon")?)?;
+        let factor = self.op("Rsqrt", &[padded])?;
+        let centred = self.op("Sub", &[x, mean])?;
+        let normal = self.op("Mul", &[centred, factor])?;
+        let scaled = self.op("Mul", &[normal, scale])?;
+        self.op("AddV2", &[scaled, offset])
+    }
+
+    fn mean_of_last_axis(&mut self, x: Value) -> Result<Value> {
+        let axis = (self.editor).add_constant(Tensor::from_slice(&[1], &[-1_i32])?);
+        let attrs = Attrs::default().with("keep_dims", true);
+        self.editor.add("Mean", attrs, &[x, axis])
     }
 
     /// What an activation multiplies its argument by.

@@ -31,6 +31,10 @@ pub(super) fn undo(function: Function, ops: &OpRegistry) -> Result<Function> {
 fn plain(original: &NodeDef, name: &str, ops: &OpRegistry) -> Result<Option<Vec<NodeDef>>> {
     let (mut node, mut nodes) = (original.clone(), Vec::new());
     let mut attrs = Attrs::decode(&node.attr)?.without("_kernel");
+    // Defaults are left out, and some of these ops have one even for their type.
+    if let Ok(signature) = ops.signature(&node.op) {
+        attrs = signature.complete_attrs(&attrs)?;
+    }
     let mut take_last_input = || {
         let last = node.input.iter().rposition(|input| !input.starts_with('^'));
         (last.filter(|&at| at > 0).map(|at| node.input.remove(at)))

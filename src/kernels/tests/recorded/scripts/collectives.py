@@ -82,9 +82,11 @@ check("broadcast with two sources", inputs(2, 3), broadcast(2, 0, 1), fails=True
 check(
     "broadcast V1",
     inputs(3, 4),
-    lambda rank, x: ops.CollectiveBcastSend(input=x, group_size=3, shape=[4], **KEYS)
-    if rank == 1
-    else ops.CollectiveBcastRecv(T=x.dtype, group_size=3, shape=[4], **KEYS),
+    lambda rank, x: (
+        ops.CollectiveBcastSend(input=x, group_size=3, shape=[4], **KEYS)
+        if rank == 1
+        else ops.CollectiveBcastRecv(T=x.dtype, group_size=3, shape=[4], **KEYS)
+    ),
 )
 
 for size in [1, 2, 4]:

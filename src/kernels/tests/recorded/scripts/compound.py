@@ -84,6 +84,12 @@ check("_MklSwish", "features", features=normal(3, 4))
 check("_MklFusedMish", "features", features=normal(3, 4))
 check("_UnaryOpsComposition", "x", x=normal(3, 4), op_names=["Abs", "Sqrt", "Neg", "Exp", "Log1p"])
 
+for shape in [(3, 8), (2, 3, 8)]:
+    check("_MklLayerNorm", "x", x=normal(*shape), scale=normal(8), offset=normal(8), epsilon=0.01)
+
+heads = {"x": normal(2, 3, 4, 5), "y": normal(2, 3, 4, 5), "adj_y": True}
+check("_MklFusedBatchMatMulV2", "x", fused_ops=["Mul", "Add"], args=[normal(1, 1, 1, 1), normal(2, 1, 4, 4)], **heads)
+
 with scenario("_SwitchN") as s:
     x, index = v1.placeholder(tf.float32, [2]), v1.placeholder(tf.int32)
     branches = internal("_SwitchN", data=x, output_index=index, num_outs=3)
