@@ -212,8 +212,8 @@ impl Runtime {
         }
         let callable = Arc::new(Callable::from_function(self, &all, function)?);
         let mut called = self.called.write();
-        let called = called.entry(cpu).or_default();
-        let known = called.entry(function.clone()).or_insert(callable.clone());
+        let known = called.entry(cpu).or_default().entry(function.clone());
+        let known = known.or_insert(callable.clone());
         if !known.is_current(self) {
             *known = callable;
         }

@@ -39,8 +39,8 @@ pub unsafe extern "C" fn TF_NewServer(
 /// Starts to answer, on threads of the library's. A server that has been stopped cannot start again.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn TF_ServerStart(server: *mut TF_Server, status: Option<&mut TF_Status>) {
-    // SAFETY: the caller passes a server or NULL.
     guard(status, || {
+        // SAFETY: the caller passes a server or NULL.
         unsafe { shared(server, "server") }?.server.start()
     });
 }

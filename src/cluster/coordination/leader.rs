@@ -136,7 +136,8 @@ impl Leader {
 
     pub(super) async fn shut_down(&self, task: &Name) -> Result<()> {
         let staying: BTreeSet<_> = (self.roster.lock().tasks.iter())
-            .filter_map(|(name, entry)| (!entry.is_recoverable).then(|| name.clone()))
+            .filter(|(_, entry)| !entry.is_recoverable)
+            .map(|(name, _)| name.clone())
             .collect();
         let met = match self
             .terms
@@ -286,7 +287,8 @@ async fn watch_heartbeats(leader: Weak<Leader>) {
         let timeout = leader.terms.heartbeat_timeout;
         let is_silent = |entry: &Entry| matches!(entry.health, Health::Connected(last) if last.elapsed() > timeout);
         let silent: Vec<_> = (leader.roster.lock().tasks.iter())
-            .filter_map(|(name, entry)| is_silent(entry).then(|| name.clone()))
+            .filter(|(_, entry)| is_silent(entry))
+            .map(|(name, _)| name.clone())
             .collect();
         for task in silent {
             let limit = timeout.as_millis();

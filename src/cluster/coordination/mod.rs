@@ -139,9 +139,12 @@ fn positive(milliseconds: i64) -> Option<Duration> {
     (milliseconds > 0).then(|| Duration::from_millis(milliseconds as u64))
 }
 
+/// Every task has an agent, and one has the leader too.
+type Parts = (Arc<Agent>, Option<Arc<Leader>>);
+
 /// A task's part in the service.
 #[derive(Default)]
-struct Roles(Mutex<Option<(Arc<Agent>, Option<Arc<Leader>>)>>);
+struct Roles(Mutex<Option<Parts>>);
 
 impl Drop for Roles {
     fn drop(&mut self) {

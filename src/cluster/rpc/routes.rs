@@ -16,11 +16,11 @@ use super::runtime::detach;
 use super::{BoxFuture, Inbox, Method, Outbox, Payload, Wire, blocking, status};
 use crate::Task;
 
+type Answer<T> = BoxFuture<'static, Result<T>>;
+
 enum Handler {
-    Unary(Box<dyn Fn(Arc<Task>, Wire) -> BoxFuture<'static, Result<Wire>> + Send + Sync>),
-    Streaming(
-        Box<dyn Fn(Arc<Task>, Inbox, Outbox) -> BoxFuture<'static, Result<()>> + Send + Sync>,
-    ),
+    Unary(Box<dyn Fn(Arc<Task>, Wire) -> Answer<Wire> + Send + Sync>),
+    Streaming(Box<dyn Fn(Arc<Task>, Inbox, Outbox) -> Answer<()> + Send + Sync>),
 }
 
 /// A method's work for [`Routes::blocking`].

@@ -98,7 +98,11 @@ pub(crate) async fn delete_session(
     let sessions = task.state::<Sessions>();
     let session = sessions.0.lock().remove(&request.session_handle);
     // Its last act is to wait for its threads.
-    blocking(|_| Ok(session).map(drop)).await?;
+    blocking(|_| {
+        drop(session);
+        Ok(())
+    })
+    .await?;
     Ok(Empty {})
 }
 
