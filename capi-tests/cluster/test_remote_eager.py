@@ -99,6 +99,8 @@ def train(weights_device, device):
     with tf.device(device):
         for run in [step, tf.function(step)] * 3:
             run(tf.constant(images), tf.constant(targets))
+            # The client streams ops, so a function elsewhere could read a variable before its update has arrived.
+            context.async_wait()
     return np.concatenate([weight.numpy().ravel() for weight in weights])
 
 
@@ -126,6 +128,20 @@ def check_optimised_parts():
 
     for ours, theirs in zip(tf.function(gradients)(FIRST, *arguments), gradients(CLIENT, *arguments), strict=True):
         np.testing.assert_allclose(ours, theirs, atol=1e-5)
+
+
+def check_other_fusions():
+    rng = np.random.default_rng(2)
+    shapes = [(2, 4, 4, 4, 3), (2, 2, 2, 3, 8), (8,), (2, 1, 16, 16)]
+    arguments = [tf.constant(rng.random(shape, np.float32) - 0.5) for shape in shapes]
+
+    def attend(device, x, filters, bias, mask):
+        with tf.device(device):
+            x = tf.nn.relu(tf.nn.bias_add(tf.nn.conv3d(x, filters, [1] * 5, "SAME"), bias))
+            x = tf.reshape(x, [2, 4, 16, 8])
+            return tf.identity(tf.nn.softmax(tf.matmul(x, x, transpose_b=True) * 0.3 + mask) @ x)
+
+    np.testing.assert_allclose(tf.function(attend)(FIRST, *arguments), attend(CLIENT, *arguments), atol=1e-5)
 
 
 def check_bad_requests(address):
@@ -189,6 +205,7 @@ def main():
         check_variables_and_loops()
         check_training()
         check_optimised_parts()
+        check_other_fusions()
         check_bad_requests(addresses[0])
         check_datasets()
         check_async()
