@@ -85,6 +85,12 @@ mod headers {
             types: &[],
         },
         Header {
+            path: "millrace/untrusted.h",
+            module: "untrusted.rs",
+            includes: &["tensorflow/c/eager/c_api.h"],
+            types: &[],
+        },
+        Header {
             path: "tensorflow/c/c_api.h",
             module: "c_api/mod.rs",
             includes: &[

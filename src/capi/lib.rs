@@ -42,5 +42,6 @@ pub mod tf_status;
 pub mod tf_tensor;
 pub mod tf_tstring;
 pub mod tsl_status;
+pub mod untrusted;
 #[cfg(not(feature = "cluster"))]
 mod without_cluster;

@@ -28,7 +28,11 @@ pub struct ThreadPool {
     shared: Arc<Shared>,
     workers: OnceLock<Workers>,
     busy: AtomicBool,
+    around: Option<Arc<Around>>,
 }
+
+/// What a worker does around its life, which is the argument.
+type Around = dyn Fn(&dyn Fn()) + Send + Sync;
 
 struct Workers {
     handles: Vec<JoinHandle<()>>,
@@ -76,7 +80,15 @@ impl ThreadPool {
             shared: Arc::new(shared),
             workers: OnceLock::new(),
             busy: AtomicBool::new(false),
+            around: None,
         }
+    }
+
+    /// The same, with workers that each live within a call of `around`, which can set up its thread.
+    #[must_use]
+    pub fn within(mut self, around: impl Fn(&dyn Fn()) + Send + Sync + 'static) -> Self {
+        self.around = Some(Arc::new(around));
+        self
     }
 
     /// A pool of just the caller, for running a routine inside another's task.
@@ -143,9 +155,13 @@ impl ThreadPool {
 
     fn start_workers(&self) -> Workers {
         let spawn = |lane| {
-            let shared = Arc::clone(&self.shared);
+            let (shared, around) = (Arc::clone(&self.shared), self.around.clone());
+            let live = move || match around {
+                Some(around) => around(&|| shared.serve(lane)),
+                None => shared.serve(lane),
+            };
             let builder = thread::Builder::new().name(format!("millrace-{lane}"));
-            builder.spawn(move || shared.serve(lane)).ok()
+            builder.spawn(live).ok()
         };
         Workers {
             handles: (1..self.threads()).map_while(spawn).collect(),

@@ -4,7 +4,7 @@ use std::ops::Deref;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use millrace_exec::{Device, LOCAL_TASK, Registry, Runtime, RuntimeOptions};
+use millrace_exec::{Device, LOCAL_TASK, Registry, Runtime, RuntimeOptions, Trust};
 use millrace_graph::OpSignature;
 use millrace_proto::ConfigProto;
 use millrace_tape::FlowCache;
@@ -30,6 +30,8 @@ pub struct ContextOptions {
     pub policy: PlacementPolicy,
     /// Whether the caller asks for the TFRT runtime, which is refused.
     pub wants_tfrt: bool,
+    /// Whether its ops are kept from files and the network.
+    pub trust: Trust,
 }
 
 /// Where ops execute. Any number of threads may use it at once.
@@ -81,7 +83,9 @@ impl Context {
         let shared = Arc::new(Shared {
             kernel_names: registry.kernel_names().collect(),
             engine: Arc::new(Engine::new(
-                Runtime::new(registry, runtime).with_config(config),
+                Runtime::new(registry, runtime)
+                    .with_config(config)
+                    .confined_to(options.trust.confinement()),
             )),
             devices: Device::configured(config)?.into(),
             custom: CustomDevices::default(),

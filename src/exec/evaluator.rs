@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use millrace_graph::{self as graph, ConstantEvaluator};
-use millrace_tensor::{PartialShape, Result, Tensor};
+use millrace_tensor::{Code, PartialShape, Result, Tensor};
 
 use crate::plan::evaluate;
 use crate::{
@@ -15,12 +15,17 @@ const OPTIONS: RuntimeOptions = RuntimeOptions {
     optimize: false,
 };
 
+/// No session has said yet whether the graph is trusted, and what a file holds is no constant.
+fn without_files(kernels: Arc<Registry>) -> Runtime {
+    Runtime::new(kernels, OPTIONS).confined_to(Some(Arc::default()))
+}
+
 pub(crate) struct Evaluator(Arc<Registry>, Runtime);
 
 impl Evaluator {
     pub(crate) fn new(kernels: Registry) -> Self {
         let kernels = Arc::new(kernels);
-        Self(kernels.clone(), Runtime::new(kernels, OPTIONS))
+        Self(kernels.clone(), without_files(kernels))
     }
 }
 
@@ -33,7 +38,7 @@ impl ConstantEvaluator for Evaluator {
             return Ok(Vec::new());
         }
         // A plugin's kernel lives as long as its runtime, and ours is never dropped.
-        let own = (node.is_plugin()).then(|| Runtime::new(self.0.clone(), OPTIONS));
+        let own = (node.is_plugin()).then(|| without_files(self.0.clone()));
         let runtime = own.as_ref().unwrap_or(&self.1);
         let mut program = Program::default();
         node.inputs.extend(
@@ -52,5 +57,9 @@ impl ConstantEvaluator for Evaluator {
             &program,
             &node,
         )
+        .or_else(|error| match error.code() {
+            Code::PermissionDenied => Ok(Vec::new()),
+            _ => Err(error),
+        })
     }
 }

@@ -33,6 +33,7 @@ pub use kernel::{
     Context, Inputs, Iteration, Kernel, Operation, Outputs, Scratch, Setup, Workspace, kernel,
 };
 pub use lanes::Lanes;
+pub use millrace_files::{Access, Trust};
 pub use optimizer::{Optimizer, OptimizerPass};
 pub use passes::{Editor, Rewrite, Rule, Sweep};
 pub use plan::Plan;

@@ -9,6 +9,7 @@ use std::task::Waker;
 use std::time::{Duration, Instant};
 
 use millrace_compute::ThreadPool;
+use millrace_files::{Confinement, Trust};
 use millrace_graph::{Function, FunctionLibrary, FunctionRef};
 use millrace_proto::ConfigProto;
 use millrace_tensor::{Result, bail};
@@ -50,6 +51,7 @@ pub struct Runtime {
     fuse: bool,
     plugin_switches: Option<Switches>,
     pool: Arc<ThreadPool>,
+    confinement: Option<Arc<Confinement>>,
     resources: Resources,
     services: Resources,
     cancellation: Arc<Cancellation>,
@@ -63,22 +65,48 @@ pub struct Runtime {
 type Callables = FxHashMap<FunctionRef, Arc<Callable>>;
 
 impl Runtime {
-    /// A runtime without resources or functions.
+    /// A runtime without resources or functions, which trusts its graphs if the process does.
     pub fn new(registry: Arc<Registry>, options: RuntimeOptions) -> Self {
-        Self {
+        let runtime = Self {
             registry,
             config: ConfigProto::default(),
             optimize: options.optimize,
             fuse: true,
             plugin_switches: None,
             pool: ThreadPool::new(options.threads).into(),
+            confinement: None,
             resources: Resources::default(),
             services: Resources::default(),
             cancellation: Arc::default(),
             library: Arc::default(),
             derived: Arc::default(),
             called: Arc::default(),
+        };
+        runtime.confined_to(Trust::default().confinement())
+    }
+
+    /// The same, with kernels that can use only these folders, if any are given. A trusting runtime
+    /// must not have planned anything yet.
+    #[must_use]
+    pub fn confined_to(self, confinement: Option<Arc<Confinement>>) -> Self {
+        let Some(folders) = confinement.clone() else {
+            return self;
+        };
+        // A kernel may hand its work to the pool.
+        let pool = ThreadPool::new(self.pool.threads()).within(move |live| {
+            let _confined = folders.enter();
+            live();
+        });
+        Self {
+            pool: pool.into(),
+            confinement,
+            ..self
         }
+    }
+
+    /// The folders that its graphs are kept to, unless they are trusted.
+    pub fn confinement(&self) -> Option<&Arc<Confinement>> {
+        self.confinement.as_ref()
     }
 
     /// The same, with the settings that it shows to kernels that ask, and that say whether a

@@ -2,7 +2,7 @@
 
 use millrace_tensor::{Result, ResultExt, bail, error, try_vec};
 
-use crate::registry::system_of;
+use crate::registry::system_to_read;
 use crate::{Reader, shown};
 
 /// A regular file, open for reading at any offset from any thread.
@@ -17,7 +17,7 @@ impl File {
     /// Opens a file.
     pub fn open(name: impl AsRef<[u8]>) -> Result<Self> {
         let name = name.as_ref();
-        let system = system_of(name)?;
+        let system = system_to_read(name)?;
         let (reader, size) = system.open(name)?;
         Ok(Self {
             reader,

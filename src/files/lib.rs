@@ -6,6 +6,7 @@
 
 mod checkpoint;
 mod checksum;
+mod confinement;
 pub mod defaults;
 mod exchange;
 mod file;
@@ -22,6 +23,7 @@ mod system;
 mod write;
 
 pub use checkpoint::{Checkpoint, MergeOptions, Saved, SliceSpec, Wanted};
+pub use confinement::{Access, Confined, Confinement, Trust};
 pub use exchange::Successor;
 pub use file::{File, read};
 pub use local::local_path;

@@ -79,6 +79,11 @@ pub fn clean(path: &[u8]) -> Vec<u8> {
     }
 }
 
+/// Whether a part of `path` is `..`, where a backslash ends a part too.
+pub fn climbs(path: &[u8]) -> bool {
+    (path.split(|byte| b"/\\".contains(byte))).any(|part| part == b"..")
+}
+
 /// Text that no other thread, process or machine is likely ever to get.
 pub fn unique() -> String {
     let random = RandomState::new().hash_one(std::time::SystemTime::now());

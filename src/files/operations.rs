@@ -2,8 +2,8 @@
 
 use millrace_tensor::{Code, Result, bail};
 
-use crate::registry::{shared_system, system_of};
-use crate::{Stat, Undeleted, Writer, defaults, shown};
+use crate::registry::{shared_system, system_of, system_to_read};
+use crate::{Stat, Undeleted, Writer, confinement, defaults, shown};
 
 /// Makes an empty file in place of any old one. Unlike a [`crate::NewFile`], it may be seen while it
 /// is written.
@@ -24,18 +24,18 @@ pub fn publishes_on_close(name: impl AsRef<[u8]>) -> Result<bool> {
 
 /// Describes a file or folder. Links are followed.
 pub fn stat(name: impl AsRef<[u8]>) -> Result<Stat> {
-    system_of(name.as_ref())?.stat(name.as_ref())
+    system_to_read(name.as_ref())?.stat(name.as_ref())
 }
 
 /// Whether there is a file or folder of this name.
 pub fn exists(name: impl AsRef<[u8]>) -> Result<bool> {
-    let found = system_of(name.as_ref())?.find(name.as_ref());
+    let found = system_to_read(name.as_ref())?.find(name.as_ref());
     false_if_absent(found.map(|()| true))
 }
 
 /// Whether there is a folder of this name.
 pub fn is_folder(name: impl AsRef<[u8]>) -> Result<bool> {
-    false_if_absent(system_of(name.as_ref())?.is_folder(name.as_ref()))
+    false_if_absent(system_to_read(name.as_ref())?.is_folder(name.as_ref()))
 }
 
 /// A name that leads through a file is absent too.
@@ -48,7 +48,7 @@ fn false_if_absent(answer: Result<bool>) -> Result<bool> {
 
 /// What a folder holds, sorted and without the folder's name in front.
 pub fn list(folder: impl AsRef<[u8]>) -> Result<Vec<Vec<u8>>> {
-    system_of(folder.as_ref())?
+    system_to_read(folder.as_ref())?
         .list(folder.as_ref())
         .map(sorted)
 }
@@ -56,7 +56,13 @@ pub fn list(folder: impl AsRef<[u8]>) -> Result<Vec<Vec<u8>>> {
 /// The names that match `pattern`, sorted. `*`, `?` and `[...]` never match a slash, and `\`
 /// escapes the next byte. Folders that cannot be read are passed over.
 pub fn matching(pattern: &[u8]) -> Result<Vec<Vec<u8>>> {
-    system_of(pattern)?.matching(pattern).map(sorted)
+    let system = system_to_read(pattern)?;
+    match confinement::current() {
+        // Our own search has each folder checked, and a plugin's might take `.*` for `..`.
+        Some(_) => defaults::matching(pattern),
+        None => system.matching(pattern),
+    }
+    .map(sorted)
 }
 
 fn sorted(mut names: Vec<Vec<u8>>) -> Vec<Vec<u8>> {

@@ -3,6 +3,7 @@
 use millrace_tensor::{Result, bail, ensure, error};
 use parking_lot::RwLock;
 
+use crate::confinement::{self, Access};
 use crate::local::Local;
 use crate::name::{is_scheme, split_scheme};
 use crate::ram::Ram;
@@ -27,7 +28,18 @@ fn among(registered: &[Entry], scheme: &[u8]) -> Option<&'static dyn FileSystem>
     entry.map(|(_, system)| *system)
 }
 
+/// The file system of a name that is only to be read.
+pub(crate) fn system_to_read(name: &[u8]) -> Result<&'static dyn FileSystem> {
+    system_for(name, Access::Read)
+}
+
 pub(crate) fn system_of(name: &[u8]) -> Result<&'static dyn FileSystem> {
+    system_for(name, Access::Write)
+}
+
+/// The only way to a file system, and so the one place that confines untrusted models.
+fn system_for(name: &[u8], access: Access) -> Result<&'static dyn FileSystem> {
+    confinement::check(name, access)?;
     let (scheme, _) = split_scheme(name);
     let system = built_in(scheme).or_else(|| among(&REGISTERED.read(), scheme));
     system.ok_or_else(|| {

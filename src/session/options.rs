@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use millrace_exec::RuntimeOptions;
+use millrace_exec::{RuntimeOptions, Trust};
 use millrace_proto::ConfigProto;
 use millrace_tensor::{Result, bail};
 
@@ -19,11 +19,20 @@ pub struct SessionOptions {
     pub config: ConfigProto,
     /// Whether to fold, freeze and fuse; by default, unless `MILLRACE_OPTIMIZE` is `0`.
     pub optimize: Option<bool>,
+    /// Whether its graph is kept from files and the network.
+    pub trust: Trust,
 }
 
 impl SessionOptions {
     /// The master at the target, unless that is this process.
     pub(crate) fn master(&self) -> Result<Option<Box<dyn Master>>> {
+        if !self.target.is_empty() && self.trust.confinement().is_some() {
+            let target = &self.target;
+            bail!(
+                PermissionDenied,
+                "an untrusted model may not run at the target \"{target}\""
+            );
+        }
         let master = self.connect.map_or(Ok(None), |connect| connect(self))?;
         if master.is_none() && !self.target.is_empty() {
             let target = &self.target;

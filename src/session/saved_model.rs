@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use millrace_exec::Registry;
-use millrace_files::{exists, join};
+use millrace_files::{Access, exists, join, name};
 use millrace_graph::{Graph, ImportOptions, Output, split_output_name};
 use millrace_proto::collection_def::Kind;
 use millrace_proto::tensor_info::Encoding;
@@ -43,6 +43,13 @@ pub fn load_saved_model(
 ) -> Result<LoadedModel> {
     let mut destination = graph.write();
     ensure!(destination.nodes().is_empty(), "Graph is non-empty.");
+    let mut options = options.clone();
+    if options.trust.confinement().is_some() {
+        let own = if folder.is_empty() { b"." } else { folder };
+        options.trust.folders.allow(own, Access::Read)?;
+    }
+    // Any of the model's files may be a link.
+    let _confined = options.trust.confinement().map(|folders| folders.enter());
     let (file, contents) = read_model(folder)?;
     let in_file = || String::from_utf8_lossy(&file);
     let (encoded, meta) = choose(contents.clone(), tags).within(in_file)?;
@@ -53,7 +60,7 @@ pub fn load_saved_model(
     imported
         .import_graph_def(definition, &ImportOptions::default())
         .within(in_file)?;
-    let mut session = Session::new(registry, Arc::new(RwLock::new(imported)), options)?;
+    let mut session = Session::new(registry, Arc::new(RwLock::new(imported)), &options)?;
     session.extend();
 
     let assets = asset_feeds(&meta, folder).within(in_file)?;
@@ -172,6 +179,11 @@ pub(crate) fn asset_defs(meta: &MetaGraphDef) -> Result<Vec<AssetFileDef>> {
 /// The name of each asset's tensor, with the path of its file.
 fn asset_feeds(meta: &MetaGraphDef, folder: &[u8]) -> Result<Vec<(String, Tensor)>> {
     let feed = |asset: &AssetFileDef| {
+        ensure!(
+            !name::climbs(asset.filename.as_bytes()),
+            "the name of the asset '{}' may not have '..' as a part",
+            asset.filename
+        );
         let name = (asset.tensor_info.as_ref().and_then(tensor_name)).ok_or_else(|| {
             error!(
                 InvalidArgument,

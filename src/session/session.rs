@@ -91,8 +91,8 @@ impl Session {
         graph: Arc<RwLock<Graph>>,
         options: &SessionOptions,
     ) -> Result<Self> {
-        let runtime =
-            Arc::new(Runtime::new(registry, options.runtime()).with_config(&options.config));
+        let runtime = Runtime::new(registry, options.runtime()).with_config(&options.config);
+        let runtime = Arc::new(runtime.confined_to(options.trust.confinement()));
         let remote = options.master()?.map(Remote::new);
         let enrolment = remote.is_none().then(|| reset::Enrolment::new(&runtime));
         let seen = Seen::new(&graph.read());

@@ -10,7 +10,7 @@ use crate::tf_status::TF_Status;
 
 /// The settings of a new session, which takes a copy of them.
 #[derive(Default)]
-pub struct TF_SessionOptions(pub(super) SessionOptions);
+pub struct TF_SessionOptions(pub(crate) SessionOptions);
 
 /// Makes the default settings. Free them with `TF_DeleteSessionOptions`.
 #[unsafe(no_mangle)]

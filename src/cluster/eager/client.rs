@@ -64,6 +64,12 @@ impl Client {
     /// Makes `context` the task that `def` names: starts its server and renames its CPUs. It leaves
     /// any former cluster, and does not reach for the other tasks yet.
     pub fn start(context: &Context, def: &ServerDef) -> Result<Arc<Self>> {
+        if context.runtime().confinement().is_some() {
+            bail!(
+                PermissionDenied,
+                "a context for untrusted models may not join a cluster"
+            );
+        }
         Cluster::new(&def.cluster.clone().unwrap_or_default())?;
         // The new server may want the old one's port.
         context.leave_cluster();

@@ -176,7 +176,7 @@ impl Connection {
         let _inside = runtime().enter();
         Ok(Self {
             address: address.into(),
-            channel: endpoint.connect_with_connector_lazy(Dialer(address.into())),
+            channel: endpoint.connect_with_connector_lazy(Dialer::new(address)),
             settings,
         })
     }

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
 use hyper_util::rt::TokioIo;
+use millrace_exec::Trust;
 use socket2::SockRef;
 use tokio::io::{AsyncRead, AsyncWrite, Interest, ReadBuf};
 use tokio::net::TcpStream;
@@ -31,8 +32,15 @@ pub(super) fn cut(stream: &TcpStream) {
     _ = SockRef::from(stream).shutdown(Shutdown::Both);
 }
 
-/// Connects to its `host:port`.
-pub(super) struct Dialer(pub(super) Arc<str>);
+/// Connects to its `host:port`, which it lacks in a process for untrusted models. Nothing else in
+/// the library opens a connection.
+pub(super) struct Dialer(Option<Arc<str>>);
+
+impl Dialer {
+    pub(super) fn new(address: &str) -> Self {
+        Self((!Trust::is_withheld_from_all()).then(|| address.into()))
+    }
+}
 
 impl tower_service::Service<http::Uri> for Dialer {
     type Response = TokioIo<Socket>;
@@ -45,7 +53,11 @@ impl tower_service::Service<http::Uri> for Dialer {
 
     fn call(&mut self, _: http::Uri) -> Self::Future {
         let address = self.0.clone();
-        Box::pin(async move { Socket::new(TcpStream::connect(&*address).await?).map(TokioIo::new) })
+        Box::pin(async move {
+            let refusal = || io::Error::other("a process for untrusted models opens no connection");
+            let address = address.ok_or_else(refusal)?;
+            Socket::new(TcpStream::connect(&*address).await?).map(TokioIo::new)
+        })
     }
 }
 

@@ -3,6 +3,7 @@
 //! An op works in two phases. Its [`Prepare`](crate::Prepare) function sees attributes, constant
 //! inputs and known shapes in a [`Setup`], and returns a [`Kernel`], which sees only data.
 
+mod confined;
 mod context;
 mod inputs;
 mod outputs;
@@ -10,6 +11,7 @@ mod setup;
 
 use std::any::Any;
 
+pub(crate) use confined::ConfinedKernel;
 pub use context::{Context, Iteration, Scratch, Workspace};
 pub use inputs::Inputs;
 pub(crate) use inputs::Operand;

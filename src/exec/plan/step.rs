@@ -3,7 +3,7 @@
 use millrace_tensor::{DType, PartialShape, Result, ResultExt, Tensor, bail, error};
 use smallvec::SmallVec;
 
-use crate::kernel::{Operand, Outcome};
+use crate::kernel::{ConfinedKernel, Operand, Outcome};
 use crate::program::{Label, Op};
 use crate::{Context, Inputs, Kernel, Node, Outputs, Program, Runtime, Setup, Value};
 
@@ -26,6 +26,7 @@ impl Step {
         mut locate: impl FnMut(usize, Value) -> Result<Operand>,
     ) -> Result<Self> {
         let label = node.label();
+        let confined = runtime.confinement().map(|folders| folders.enter());
         let mut setup = Setup::new(runtime, program, node);
         let plugin = node.definition().and_then(|op| op.plugin.as_ref());
         let kernel = match (&node.op, plugin) {
@@ -36,7 +37,11 @@ impl Step {
                 None => Err(error!(NotFound, "the op has no kernel")),
             },
         };
-        let kernel = kernel.within(|| &label)?;
+        let mut kernel = kernel.within(|| &label)?;
+        // Every kernel that runs is made here, so no op can forget this.
+        if confined.is_some() {
+            kernel = Box::new(ConfinedKernel(kernel));
+        }
         let (mut operands, mut weight_bytes) = (SmallVec::new(), 0);
         for (index, &input) in node.inputs().iter().enumerate() {
             operands.push(

@@ -41,7 +41,7 @@ impl Checkpoint {
         );
         let index_file = index_name(whole);
         create_folders_for(&index_file)?;
-        let destination = Destination::new(whole, shards.len() as i32);
+        let destination = Destination::new(whole, shards.len() as i32)?;
         destination.publish(&index, || {
             for (id, shard) in (0..).zip(&shards) {
                 rename(shard, destination.shard(id))?;

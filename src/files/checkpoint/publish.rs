@@ -6,12 +6,12 @@
 
 use std::fs;
 
-use millrace_tensor::Result;
+use millrace_tensor::{Code, Error, Result};
 
 use super::Checkpoint;
 use super::bundle::{Bundle, shard_name};
 use super::write::Index;
-use crate::{copy, delete_file, list, local_path, name, write};
+use crate::{Access, confinement, copy, delete_file, list, local_path, name, write};
 
 pub(super) struct Destination<'a> {
     prefix: &'a [u8],
@@ -21,12 +21,18 @@ pub(super) struct Destination<'a> {
 }
 
 impl<'a> Destination<'a> {
-    pub(super) fn new(prefix: &'a [u8], count: i32) -> Self {
-        Self {
+    pub(super) fn new(prefix: &'a [u8], count: i32) -> Result<Self> {
+        let old_count = match Bundle::open(prefix) {
+            Ok(old) => old.shard_count,
+            // The index may be sound, and then its shards must not be written over.
+            Err(error) if may_pass(&error) => return Err(error),
+            Err(_) => 0,
+        };
+        Ok(Self {
             prefix,
             count,
-            old_count: Bundle::open(prefix).map_or(0, |old| old.shard_count),
-        }
+            old_count,
+        })
     }
 
     fn first_count(&self) -> i32 {
@@ -63,6 +69,21 @@ impl<'a> Destination<'a> {
     }
 }
 
+/// Whether a failure to read says nothing about the file.
+fn may_pass(error: &Error) -> bool {
+    use Code::*;
+    matches!(
+        error.code(),
+        Aborted
+            | Cancelled
+            | DeadlineExceeded
+            | Internal
+            | ResourceExhausted
+            | Unavailable
+            | Unknown
+    )
+}
+
 /// It stops at the first that is missing, since a damaged index may give any number.
 fn remove_shards(prefix: &[u8], count: i32) {
     _ = (0..count).try_for_each(|id| delete_file(shard_name(prefix, id, count)));
@@ -70,6 +91,7 @@ fn remove_shards(prefix: &[u8], count: i32) {
 
 /// Replaces `to`, which nothing reads. A hard link spares the time and the room of a copy.
 fn duplicate(from: &[u8], to: &[u8]) -> Result<()> {
+    confinement::check(from, Access::Write).and(confinement::check(to, Access::Write))?;
     if let Some((from, to)) = local_path(from).zip(local_path(to))
         && let Ok(old) = fs::symlink_metadata(to)
         && old.is_file()

@@ -98,7 +98,7 @@ impl Checkpoint {
     /// Writes a checkpoint, and the folders that it needs. An older one of this prefix stays whole until
     /// the new one is.
     pub fn write(prefix: &[u8], tensors: &[Saved<'_>]) -> Result<()> {
-        let destination = Destination::new(prefix, 1);
+        let destination = Destination::new(prefix, 1)?;
         let name = destination.shard(0);
         create_folders_for(&name)?;
         let (mut shard, mut index, mut offset) = (NewFile::create(name)?, Index::default(), 0);

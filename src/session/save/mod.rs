@@ -7,7 +7,10 @@ mod saver;
 mod source;
 mod wire;
 
-use millrace_exec::{Callable, Workspace};
+use std::sync::Arc;
+
+use millrace_exec::{Callable, Runtime, Workspace};
+use millrace_files::{Access, name};
 use millrace_tensor::{Result, ResultExt, Tensor, ensure};
 
 use self::meta_graph::Export;
@@ -31,8 +34,9 @@ impl Session {
                 return Ok(());
             };
             let (feeds, targets) = ([saver.prefix], [saver.save]);
-            Callable::from_graph(&self.runtime, &export.graph, &feeds, &[], &targets)?.run(
-                &self.runtime,
+            let runtime = self.runtime_to_save(prefix)?;
+            Callable::from_graph(&runtime, &export.graph, &feeds, &[], &targets)?.run(
+                &runtime,
                 &Default::default(),
                 &mut Workspace::default(),
                 &[&Tensor::string(prefix)?],
@@ -41,5 +45,14 @@ impl Session {
         };
         folder::replace(folder, &export, &write_checkpoint)
             .within(|| format!("saving to {}", String::from_utf8_lossy(folder)))
+    }
+
+    /// The saver is a part of the model. An untrusted one may write only beside its checkpoint.
+    fn runtime_to_save(&self, prefix: &[u8]) -> Result<Runtime> {
+        let mut folders = self.runtime.confinement().cloned();
+        if let Some((folders, beside)) = folders.as_mut().zip(name::parent(prefix)) {
+            Arc::make_mut(folders).allow(beside, Access::Write)?;
+        }
+        Ok(Runtime::clone(&self.runtime).confined_to(folders))
     }
 }
