@@ -4,6 +4,7 @@
 # make test               every test (test-rust, test-c, test-examples and test-object-store run one kind)
 # make test-tensorflow    load models that were saved from C in TensorFlow, which $PYTHON must have
 # make test-cluster       servers in processes of their own, and TensorFlow's too if $PYTHON has it; ONLY=names picks tests
+# make fuzz               each fuzz target under cargo-fuzz for FUZZ_SECONDS (600); ONLY=names picks targets
 # make bench              the C benchmarks, in target/release/benches; they time any libtensorflow.so.2
 # make compare-plugins REFERENCE=dir  run the example plugins on TensorFlow's library and on this one
 # make headers            regenerate include/ (check-headers only compares)
@@ -126,6 +127,11 @@ test-rust:
 
 test-c: $(C_TESTS)
 	@capi-tests/run $^
+
+FUZZ_SECONDS ?= 600
+.PHONY: fuzz
+fuzz:
+	src/fuzz/libfuzzer/run $(CARGO_TARGET_DIR)/fuzz $(FUZZ_SECONDS) $(ONLY)
 
 PYTHON ?= python3
 .PHONY: test-tensorflow

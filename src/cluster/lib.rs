@@ -32,7 +32,7 @@ pub use settings::Settings;
 pub use task::{Task, WorkerSession, unique_id};
 
 /// Every method that a server answers.
-fn routes() -> rpc::Routes {
+pub fn routes() -> rpc::Routes {
     let mut routes = rpc::Routes::default();
     master::serve(&mut routes);
     worker::serve(&mut routes);

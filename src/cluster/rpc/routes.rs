@@ -69,7 +69,13 @@ impl Routes {
         self.0.insert(method.path, handler);
     }
 
-    async fn answer(&self, task: Arc<Task>, request: http::Request<Body>) -> Result<Body> {
+    /// The path of every method, in no order.
+    pub fn paths(&self) -> impl Iterator<Item = &'static str> {
+        self.0.keys().copied()
+    }
+
+    /// The body of the response to a call, however that has arrived.
+    pub async fn answer(&self, task: Arc<Task>, request: http::Request<Body>) -> Result<Body> {
         let path = request.uri().path();
         let handler =
             (self.0.get(path)).ok_or_else(|| error!(Unimplemented, "there is no method {path}"))?;
