@@ -193,8 +193,9 @@ else
 endif
 
 # Generates the headers in a temporary folder, "$$new", for the command that follows.
+HEADER_PASS ?= check --features headers
 WITH_NEW_HEADERS = new=$$(mktemp -d) && trap 'rm -rf "$$new"' EXIT && \
-  MILLRACE_HEADER_DIR=$$new $(CARGO) check --features headers &&
+  MILLRACE_HEADER_DIR=$$new $(CARGO) $(HEADER_PASS) &&
 
 headers:
 	$(WITH_NEW_HEADERS) cp -R "$$new/." include
