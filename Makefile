@@ -149,11 +149,12 @@ test-cluster: $(CLUSTER_TESTS)
 
 # Each example checks its own answers.
 HAS_GO := $(shell command -v go)
-test-examples: test-plugin-examples $(addprefix $(OUT)/c-examples/,data_parallel eager fine_tune line_fit tape_train $(if $(HAS_GO),go-digits))
+test-examples: test-plugin-examples $(addprefix $(OUT)/c-examples/,data_parallel eager fine_tune line_fit quickstart tape_train $(if $(HAS_GO),go-digits))
 	$(OUT)/c-examples/data_parallel c-examples/digits.txt
 	$(OUT)/c-examples/eager
 	$(OUT)/c-examples/fine_tune c-examples/digits-model c-examples/digits.txt $(OUT)/mirrored-digits-model
 	$(OUT)/c-examples/line_fit
+	$(OUT)/c-examples/quickstart c-examples/digits-model | grep 'probability \(0.9\|1.0\)'
 	$(OUT)/c-examples/tape_train c-examples/digits.txt
 ifneq ($(HAS_GO),)
 	$(OUT)/c-examples/go-digits c-examples/digits-model c-examples/digits.txt

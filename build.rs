@@ -67,6 +67,12 @@ mod headers {
             types: &[],
         },
         Header {
+            path: "millrace/model.h",
+            module: "model/mod.rs",
+            includes: &["tensorflow/c/c_api.h", "tensorflow/c/eager/c_api.h"],
+            types: &[],
+        },
+        Header {
             path: "millrace/parallel_device.h",
             module: "parallel_device.rs",
             includes: &["tensorflow/c/eager/c_api.h"],

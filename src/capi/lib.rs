@@ -27,6 +27,7 @@ pub mod kernels_experimental;
 pub(crate) mod loader;
 pub mod logging;
 pub mod millrace;
+pub mod model;
 pub mod next_pluggable_device;
 pub mod ops;
 pub mod parallel_device;

@@ -148,7 +148,7 @@ impl Callable {
                 && last.current_at.load(Relaxed) == runtime.resources().thaw_count()
                 && last.accepts(arguments)
         });
-        let chosen = remembered.map_or_else(|| self.choose(runtime, arguments), Ok)?;
+        let chosen = remembered.map_or_else(|| self.choose(runtime, arguments, false), Ok)?;
         let cx = Context::new(runtime, control, workspace);
         chosen
             .plan
@@ -159,12 +159,29 @@ impl Callable {
 
     /// Runs as a part of another run.
     pub(crate) fn call(&self, cx: &Context<'_>, mut values: Vec<Tensor>) -> Result<Vec<Tensor>> {
-        let chosen = self.choose(cx.runtime, &values.iter().collect::<Vec<_>>())?;
+        let chosen = self.choose(cx.runtime, &values.iter().collect::<Vec<_>>(), false)?;
         chosen.plan.run(cx, &mut values)?;
         Ok(values)
     }
 
-    fn choose(&self, runtime: &Runtime, arguments: &[&Tensor]) -> Result<Arc<Specialized>> {
+    /// Gives the shapes of `arguments` a plan of their own now.
+    pub fn prepare(&self, runtime: &Runtime, arguments: &[&Tensor]) -> Result<()> {
+        let _mode = FlushDenormals::new();
+        self.choose(runtime, arguments, true).map(drop)
+    }
+
+    /// Fails, naming them all, if ops lack a kernel. It needs no variable's value, so it also
+    /// counts a branch that those would rule out.
+    pub fn check_kernels(&self) -> Result<()> {
+        crate::plan::require_kernels(&self.source)
+    }
+
+    fn choose(
+        &self,
+        runtime: &Runtime,
+        arguments: &[&Tensor],
+        must_be_exact: bool,
+    ) -> Result<Arc<Specialized>> {
         // Read first: a write after this point must make the plan look old.
         let thaws = runtime.resources().thaw_count();
         let mut slot = self.cache.lock();
@@ -176,7 +193,7 @@ impl Callable {
 
         let exact = match cache.exact.iter().rposition(|plan| plan.accepts(arguments)) {
             Some(index) => cache.exact.remove(index),
-            None if cache.exact.is_empty() || cache.is_frequent(arguments) => {
+            None if must_be_exact || cache.exact.is_empty() || cache.is_frequent(arguments) => {
                 let shapes = arguments
                     .iter()
                     .map(|argument| argument.shape().into())

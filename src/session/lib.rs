@@ -2,6 +2,7 @@
 
 #![forbid(unsafe_code)]
 
+mod memory;
 mod options;
 mod partial;
 mod remote;
@@ -10,10 +11,13 @@ mod save;
 mod saved_model;
 mod seen;
 mod session;
+mod signature;
 
+pub use memory::MemoryFolder;
 pub use options::{SessionOptions, timeout};
 pub use remote::{Connect, Master, Names};
 pub use reset::reset;
 pub use save::{SaveOptions, Signature};
-pub use saved_model::{LoadedModel, load_saved_model};
+pub use saved_model::{LoadedModel, init_op, load_saved_model, read_model};
 pub use session::{Request, Session};
+pub use signature::{Bound, ModelSignature, Port, Signatures};

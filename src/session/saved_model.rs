@@ -97,7 +97,7 @@ pub fn load_saved_model(
 }
 
 /// The name of the model's file, and its contents in the binary format.
-pub(crate) fn read_model(folder: &[u8]) -> Result<(Vec<u8>, Bytes)> {
+pub fn read_model(folder: &[u8]) -> Result<(Vec<u8>, Bytes)> {
     let file = join(folder, "saved_model.pb");
     if exists(&file)? {
         let contents = millrace_files::read(&file)?;
@@ -199,7 +199,7 @@ fn asset_feeds(meta: &MetaGraphDef, folder: &[u8]) -> Result<Vec<(String, Tensor
 }
 
 /// The op that fills tables and the like, under any of the names that it has had.
-pub(crate) fn init_op(meta: &MetaGraphDef) -> Result<Option<&str>> {
+pub fn init_op(meta: &MetaGraphDef) -> Result<Option<&str>> {
     if let Some(signature) = meta.signature_def.get(INIT_SIGNATURE) {
         let name = signature.outputs.get(INIT_SIGNATURE).and_then(tensor_name);
         return name

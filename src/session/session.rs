@@ -193,6 +193,17 @@ impl Session {
         )
     }
 
+    /// Makes the plan for a request with values of these shapes, and runs nothing.
+    pub fn prepare(&self, request: Request<'_>) -> Result<()> {
+        if self.remote.is_some() {
+            millrace_tensor::bail!(Unimplemented, "a remote session cannot be prepared");
+        }
+        self.runtime.cancellation().check()?;
+        let planned = self.planned(&request)?;
+        self.check_feeds(&planned, &request)?;
+        planned.callable.prepare(&self.runtime, request.values)
+    }
+
     /// Runs targets that will not be run again, such as a model's restore op, and keeps no plan.
     pub(crate) fn run_once(
         &self,

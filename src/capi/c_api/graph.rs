@@ -56,7 +56,7 @@ pub struct TF_Output {
 }
 
 impl TF_Graph {
-    pub(super) fn new() -> Arc<Self> {
+    pub(crate) fn new() -> Arc<Self> {
         Arc::new_cyclic(|this| Self {
             graph: Arc::new(RwLock::new(Graph::new(ops().clone()))),
             operations: Mutex::default(),
@@ -137,7 +137,7 @@ impl TF_Graph {
     }
 
     /// The handle of a tensor of `graph`, which is this graph, locked.
-    pub(super) fn tensor(&self, graph: &Graph, output: Output) -> TF_Output {
+    pub(crate) fn tensor(&self, graph: &Graph, output: Output) -> TF_Output {
         TF_Output {
             oper: self.operation(graph.node(output.node)),
             index: output.index as c_int,

@@ -63,7 +63,7 @@ pub unsafe extern "C" fn TF_SessionPRunSetup(
 ) {
     // SAFETY: the caller passes a session, and arrays of these lengths.
     let find = || unsafe {
-        let TF_Session { session, graph } = shared(session, "session")?;
+        let TF_Session { session, graph, .. } = shared(session, "session")?;
         let mut nodes = Nodes::default();
         nodes.read(
             graph,
@@ -102,7 +102,7 @@ pub unsafe extern "C" fn TF_SessionPRun(
     // SAFETY: the caller passes a session, a string, and arrays of these lengths.
     guard(status, || unsafe {
         values.exchange(|values, results| {
-            let TF_Session { session, graph } = shared(session, "session")?;
+            let TF_Session { session, graph, .. } = shared(session, "session")?;
             let mut nodes = Nodes::default();
             nodes.read(
                 graph,

@@ -13,11 +13,11 @@ use crate::boundary::{array, out_array, shared, text};
 use crate::tf_tensor::TF_Tensor;
 
 /// A run's feeds, fetches or targets, which need no allocation unless they are very many.
-pub(super) type List<T> = SmallVec<[T; 16]>;
+pub(crate) type List<T> = SmallVec<[T; 16]>;
 
 /// Converts each of `items` onto the end of `list`, which is filled in place because it is large to move.
 #[inline]
-pub(super) fn convert<S: Copy, T>(
+pub(crate) fn convert<S: Copy, T>(
     list: &mut List<T>,
     items: &[S],
     convert: impl Fn(S) -> Result<T>,
@@ -29,7 +29,7 @@ pub(super) fn convert<S: Copy, T>(
 
 /// What a run feeds, fetches and targets.
 #[derive(Default)]
-pub(super) struct Nodes {
+pub(crate) struct Nodes {
     feeds: List<Output>,
     fetches: List<Output>,
     targets: List<NodeId>,
@@ -39,7 +39,7 @@ impl Nodes {
     /// # Safety
     /// Each operation is NULL or valid.
     #[inline]
-    pub(super) unsafe fn read(
+    pub(crate) unsafe fn read(
         &mut self,
         graph: &TF_Graph,
         inputs: &[TF_Output],
@@ -58,7 +58,7 @@ impl Nodes {
     ///
     /// # Safety
     /// Each array holds that many C strings.
-    pub(super) unsafe fn named(
+    pub(crate) unsafe fn named(
         graph: &Graph,
         arrays: [(*mut *const c_char, c_int); 3],
     ) -> Result<Self> {
@@ -86,7 +86,7 @@ impl Nodes {
     }
 
     #[inline]
-    pub(super) fn request<'a>(&'a self, values: &'a [&'a Tensor]) -> Request<'a> {
+    pub(crate) fn request<'a>(&'a self, values: &'a [&'a Tensor]) -> Request<'a> {
         Request {
             feeds: &self.feeds,
             values,
@@ -97,11 +97,11 @@ impl Nodes {
 }
 
 /// The tensors that a run is given, and the places for its results.
-pub(super) struct Values {
-    pub(super) input_values: *const *mut TF_Tensor,
-    pub(super) ninputs: c_int,
-    pub(super) output_values: *mut Option<Box<TF_Tensor>>,
-    pub(super) noutputs: c_int,
+pub(crate) struct Values {
+    pub(crate) input_values: *const *mut TF_Tensor,
+    pub(crate) ninputs: c_int,
+    pub(crate) output_values: *mut Option<Box<TF_Tensor>>,
+    pub(crate) noutputs: c_int,
 }
 
 impl Values {
@@ -110,25 +110,37 @@ impl Values {
     /// # Safety
     /// The arrays have their stated lengths, and each input is a tensor or NULL.
     #[inline]
-    pub(super) unsafe fn exchange(
+    pub(crate) unsafe fn exchange(
         self,
         run: impl FnOnce(&[&Tensor], &mut [Option<Box<TF_Tensor>>]) -> Result<()>,
     ) -> Result<()> {
         // A caller may pass one array for both kinds of value, so the inputs are read first.
         let mut values = List::new();
         // SAFETY: by the contract.
-        let values_read = unsafe {
-            array(self.input_values, self.ninputs, "input_values").and_then(|all| {
-                convert(&mut values, all, |value| {
-                    Ok(shared(value, "an input value")?.tensor())
-                })
-            })
-        };
+        let values_read = unsafe { read_values(&mut values, self.input_values, self.ninputs) };
         // SAFETY: by the contract.
         let results =
             clear(unsafe { out_array(self.output_values, self.noutputs, "output_values") }?);
         values_read?;
         run(&values, results).inspect_err(|_| results.fill_with(|| None))
+    }
+}
+
+/// Puts a run's input tensors onto the end of `values`.
+///
+/// # Safety
+/// The array has that length, and each input is NULL or a tensor that outlives `values`.
+#[inline]
+pub(crate) unsafe fn read_values(
+    values: &mut List<&Tensor>,
+    start: *const *mut TF_Tensor,
+    count: c_int,
+) -> Result<()> {
+    // SAFETY: by the contract.
+    unsafe {
+        convert(values, array(start, count, "input_values")?, |value| {
+            Ok(shared(value, "an input value")?.tensor())
+        })
     }
 }
 

@@ -7,11 +7,13 @@ use millrace_kernels::registry;
 use millrace_proto::{Message, RunMetadata, RunOptions, decode, try_copy};
 use millrace_session::{Request, Session, load_saved_model};
 use millrace_tensor::Result;
+use once_cell::sync::OnceCell;
 
 use super::graph::{TF_Graph, TF_Operation, TF_Output};
 use super::request::{List, Nodes, Values, convert, detached};
 use super::session_options::TF_SessionOptions;
 use crate::boundary::{array, c_str, guard, required, shared, text};
+use crate::model::signature::SessionSignatures;
 use crate::tf_buffer::TF_Buffer;
 use crate::tf_status::TF_Status;
 use crate::tf_tensor::TF_Tensor;
@@ -21,13 +23,22 @@ pub struct TF_Session {
     pub(crate) session: Session,
     /// Keeps the caller's operations valid after `TF_DeleteGraph`.
     pub(crate) graph: Arc<TF_Graph>,
+    pub(crate) signatures: OnceCell<SessionSignatures>,
 }
 
 impl TF_Session {
     pub(super) fn new(graph: Arc<TF_Graph>, options: Option<&TF_SessionOptions>) -> Result<Self> {
         let options = &required(options, "opts")?.0;
         let session = Session::new(registry().clone(), graph.graph().clone(), options)?;
-        Ok(Self { session, graph })
+        Ok(Self::of(session, graph))
+    }
+
+    pub(crate) fn of(session: Session, graph: Arc<TF_Graph>) -> Self {
+        Self {
+            session,
+            graph,
+            signatures: OnceCell::new(),
+        }
     }
 }
 
@@ -96,10 +107,7 @@ pub unsafe extern "C" fn TF_LoadSessionFromSavedModel(
         if let Some(buffer) = meta_graph_def {
             buffer.fill(&loaded.meta_graph)?;
         }
-        Ok(Box::new(TF_Session {
-            session: loaded.session,
-            graph,
-        }))
+        Ok(Box::new(TF_Session::of(loaded.session, graph)))
     })
 }
 
@@ -160,7 +168,7 @@ pub unsafe extern "C" fn TF_SessionRun(
     // SAFETY: the caller passes a session, and arrays of these lengths.
     guard(status, || unsafe {
         values.exchange(|values, results| {
-            let TF_Session { session, graph } = shared(session, "session")?;
+            let TF_Session { session, graph, .. } = shared(session, "session")?;
             let mut nodes = Nodes::default();
             nodes.read(
                 graph,

@@ -97,7 +97,7 @@ impl Plan {
 }
 
 /// Reports every missing kernel at once, so that the user need not find them one by one.
-fn require_kernels(program: &Program) -> Result<()> {
+pub(crate) fn require_kernels(program: &Program) -> Result<()> {
     let mut missing = BTreeMap::new();
     let mut programs = vec![program];
     while let Some(program) = programs.pop() {

@@ -11,6 +11,7 @@ use millrace_tensor::{Result, ResultExt, bail};
 use rustc_hash::FxHasher;
 
 use super::folder::files_below;
+use crate::MemoryFolder;
 
 /// Keras 2 needs it to rebuild its layers.
 pub(super) const KERAS_METADATA: &str = "keras_metadata.pb";
@@ -23,13 +24,15 @@ const MOST_HELD: u64 = 16 << 20;
 pub(crate) struct Source {
     /// `saved_model.pb`, and the part of it that was loaded.
     pub(super) file: Bytes,
-    pub(super) meta_graph: Bytes,
+    pub(crate) meta_graph: Bytes,
     /// The nodes with which the graph starts, as they were loaded.
     pub(super) nodes: Vec<Arc<Node>>,
     pub(super) functions: FunctionLibrary,
     pub(super) has_checkpoint: bool,
     /// By their names within the folder. Failing to read them fails a save, but not the load.
     pub(super) files: Result<BTreeMap<Vec<u8>, Kept>>,
+    /// Keeps the assets of a model that was loaded from memory.
+    pub(crate) folder: Option<MemoryFolder>,
 }
 
 impl Source {
@@ -42,6 +45,7 @@ impl Source {
             functions: FunctionLibrary::default(),
             has_checkpoint: false,
             files: Ok(BTreeMap::new()),
+            folder: None,
         }
     }
 
@@ -59,6 +63,7 @@ impl Source {
             functions: graph.functions().clone(),
             has_checkpoint,
             files: keep_files(folder).within(|| "reading the assets when the model was loaded"),
+            folder: None,
         }
     }
 }

@@ -5,7 +5,7 @@ use millrace_tensor::{Code, DType, PartialShape, Result};
 use crate::{Fixture, filled};
 
 #[test]
-fn a_shape_gets_its_own_plan_if_it_is_first_or_frequent() -> Result<()> {
+fn a_shape_gets_its_own_plan_if_it_is_first_prepared_or_frequent() -> Result<()> {
     let fixture = Fixture::new()?;
     let x = fixture.placeholder()?;
     let size = fixture.op("Size", &[], &[x])?;
@@ -19,6 +19,14 @@ fn a_shape_gets_its_own_plan_if_it_is_first_or_frequent() -> Result<()> {
     };
     assert!(is_folded(&[1, 3])?);
     assert!(!is_folded(&[2, 3])? && !is_folded(&[5])? && is_folded(&[1, 3])?);
+
+    fixture.session.prepare(Request {
+        feeds: &[x],
+        values: &[&filled(&[7, 7], 0.0)?],
+        fetches: &[size],
+        targets: &[],
+    })?;
+    assert!(is_folded(&[7, 7])? && !is_folded(&[7, 8])?);
 
     let sizes = 10..60;
     for size in sizes.clone() {
