@@ -1,5 +1,5 @@
-# make                    the libraries, in target/release/lib
-# make install PREFIX=dir the libraries, headers and pkg-config file
+# make                    the libraries, in target/release/lib, and the command, target/release/millrace
+# make install PREFIX=dir the libraries, headers, pkg-config file and command
 # make demo               classify handwritten digits from C
 # make test               every test (test-rust, test-c, test-examples and test-object-store run one kind)
 # make test-tensorflow    load models that were saved from C in TensorFlow, which $PYTHON must have
@@ -25,6 +25,7 @@ OUT := $(CARGO_TARGET_DIR)/$(if $(filter dev,$(PROFILE)),debug,$(PROFILE))
 ARCHIVE := $(OUT)/libtensorflow.a
 SONAME := libtensorflow.so.2
 LIBRARY := $(OUT)/lib/$(SONAME)
+COMMAND := $(OUT)/millrace
 # Links to the one library, so that every name reaches the same state.
 ALIASES := libtensorflow.so libtensorflow_framework.so libtensorflow_framework.so.2
 SYSTEM_LIBS := -lpthread -ldl -lm
@@ -43,10 +44,13 @@ EXAMPLE_PLUGINS := $(foreach name,$(basename $(wildcard c-examples/plugins/*/plu
 .PHONY: all install demo bench test test-rust test-c test-examples headers check-headers op-table clean FORCE
 .DELETE_ON_ERROR:
 
-all: $(LIBRARY)
+all: $(LIBRARY) $(COMMAND)
 
 $(ARCHIVE): FORCE
-	$(CARGO) build --profile $(PROFILE) $(CARGO_FLAGS)
+	$(CARGO) build --profile $(PROFILE) $(CARGO_FLAGS) --lib
+
+$(COMMAND): FORCE
+	$(CARGO) build --profile $(PROFILE) $(CARGO_FLAGS) --bin millrace
 
 # Cargo cannot give a cdylib's symbols a version, so the shared library is linked here. It is never unloaded
 # (nodelete), because its worker threads may outlive a dlclose.
@@ -57,8 +61,9 @@ $(LIBRARY): $(ARCHIVE) src/capi/exports.map
 	  -Wl,-z,defs,-z,nodelete,-z,noexecstack,-z,relro,-z,now -Wl,--strip-debug $(LDFLAGS) $(SYSTEM_LIBS)
 	for name in $(ALIASES); do ln -sf $(SONAME) $(@D)/$$name; done
 
-install: $(LIBRARY)
+install: $(LIBRARY) $(COMMAND)
 	install -d "$(DESTDIR)$(PREFIX)/lib/pkgconfig" "$(DESTDIR)$(PREFIX)/include"
+	install -D -m 755 --strip --strip-program=$(STRIP) -t "$(DESTDIR)$(PREFIX)/bin" $(COMMAND)
 	install -m 755 --strip --strip-program=$(STRIP) $(LIBRARY) "$(DESTDIR)$(PREFIX)/lib"
 	install -m 644 $(ARCHIVE) "$(DESTDIR)$(PREFIX)/lib"
 	for name in $(ALIASES); do ln -sf $(SONAME) "$(DESTDIR)$(PREFIX)/lib/$$name"; done
@@ -109,6 +114,10 @@ $(OUT)/c-examples/go-digits: $(wildcard c-examples/go/*) $(HEADERS) | $(LIBRARY)
 	cd c-examples/go && CGO_ENABLED=1 CGO_CFLAGS="-I$(CURDIR)/include" GOCACHE="$(abspath $(OUT))/go-cache" \
 	  CGO_LDFLAGS="-L$(abspath $(OUT))/lib -Wl,-rpath,$(abspath $(OUT))/lib" go build -buildvcs=false -o "$(abspath $@)"
 
+$(OUT)/c-examples/rust-digits: c-examples/rust/digits.rs | $(LIBRARY)
+	@mkdir -p $(@D)
+	rustc --edition 2024 -D warnings -o $@ $< -L $(OUT)/lib -C link-arg=-Wl,-rpath,'$$ORIGIN/../lib'
+
 # The benchmarks load a library when they run, so they are built without one.
 bench: $(patsubst %.c,$(OUT)/%,$(wildcard benches/*.c))
 
@@ -149,17 +158,30 @@ test-cluster: $(CLUSTER_TESTS)
 
 # Each example checks its own answers.
 HAS_GO := $(shell command -v go)
-test-examples: test-plugin-examples $(addprefix $(OUT)/c-examples/,data_parallel eager fine_tune line_fit quickstart tape_train $(if $(HAS_GO),go-digits))
+test-examples: test-guide-examples test-plugin-examples $(addprefix $(OUT)/c-examples/,data_parallel eager fine_tune line_fit tape_train $(if $(HAS_GO),go-digits))
 	$(OUT)/c-examples/data_parallel c-examples/digits.txt
 	$(OUT)/c-examples/eager
 	$(OUT)/c-examples/fine_tune c-examples/digits-model c-examples/digits.txt $(OUT)/mirrored-digits-model
 	$(OUT)/c-examples/line_fit
-	$(OUT)/c-examples/quickstart c-examples/digits-model | grep 'probability \(0.9\|1.0\)'
 	$(OUT)/c-examples/tape_train c-examples/digits.txt
 ifneq ($(HAS_GO),)
 	$(OUT)/c-examples/go-digits c-examples/digits-model c-examples/digits.txt
 else
 	@echo "Go is not installed, so the Go example was not run."
+endif
+
+# The code that the docs show.
+.PHONY: test-guide-examples
+$(OUT)/capi-tests/docs/fragments.linked.so: private WARNINGS += -Wno-unused-parameter
+test-guide-examples: $(addprefix $(OUT)/c-examples/,classify quickstart startup rust-digits) $(OUT)/capi-tests/docs/fragments.linked.so
+	$(OUT)/c-examples/quickstart c-examples/digits-model | grep -E 'probability (0\.9|1\.0)'
+	$(OUT)/c-examples/startup c-examples/digits-model
+	$(OUT)/c-examples/classify c-examples/digits-model c-examples/digits.txt
+	$(OUT)/c-examples/rust-digits c-examples/digits-model c-examples/digits.txt
+ifneq ($(shell command -v node),)
+	node --check c-examples/node/digits.js
+else
+	@echo "Node is not installed, so its example was not checked."
 endif
 
 test-plugin-examples: $(PLUGIN_EXAMPLES:%=$(OUT)/%/host) $(EXAMPLE_PLUGINS)
@@ -200,7 +222,7 @@ else
 endif
 
 # Generates the headers in a temporary folder, "$$new", for the command that follows.
-HEADER_PASS ?= check --features headers
+HEADER_PASS ?= check --lib --features headers
 WITH_NEW_HEADERS = new=$$(mktemp -d) && trap 'rm -rf "$$new"' EXIT && \
   MILLRACE_HEADER_DIR=$$new $(CARGO) $(HEADER_PASS) &&
 

@@ -1,15 +1,17 @@
 //! Times products and convolutions beside `matrixmultiply` and the multiply-add peak.
 //!
-//! Usage: `kernels [THREADS [FILTER]]`. Each call takes the next of many copies of the weights, as
+//! Usage: `cargo bench -p millrace-benches -- [THREADS [FILTER]]`.
+//!
+//! Each call takes the next of many copies of the weights, as
 //! a model's layers evict each other's. A convolution's rate counts the flops of the direct method,
 //! so Winograd's can exceed the peak.
 
 use std::time::Duration;
 
-use millrace_benches::{best_time, noise, peak_gflops};
 use millrace_compute::conv::{ConvGeometry, filter_gradient, forward, input_gradient};
 use millrace_compute::matmul::{Matrix, Product, Right, pack, packed_len};
 use millrace_compute::{Activation, Epilogue, FlushDenormals, ThreadPool};
+use millrace_measure::{best_time, noise, peak_gflops};
 
 const BUDGET: Duration = Duration::from_millis(120);
 /// Values in all the copies of a layer's weights together: more than a last-level cache holds.
@@ -223,7 +225,7 @@ fn table<const N: usize>(
 }
 
 fn main() -> Result<(), std::num::ParseIntError> {
-    let mut arguments = std::env::args().skip(1);
+    let mut arguments = std::env::args().skip(1).filter(|word| word != "--bench");
     let threads = arguments.next().map_or(Ok(1), |threads| threads.parse())?;
     let (filter, _flush) = (arguments.next().unwrap_or_default(), FlushDenormals::new());
     let mut bench = Bench {

@@ -60,7 +60,7 @@ static Model load(const char *folder, TF_Status *status) {
   TF_DeleteSessionOptions(options);
   check(status, "loading");
 
-  /* `saved_model_cli show --all --dir FOLDER` lists these names for any model. */
+  /* `millrace inspect FOLDER` lists these names for any model. */
   model.input.oper = TF_GraphOperationByName(model.graph, "serving_default_pixels");
   model.output.oper = TF_GraphOperationByName(model.graph, "StatefulPartitionedCall");
   if (!model.input.oper || !model.output.oper) fail(folder, "it is not the digits model");

@@ -1,4 +1,4 @@
-//! What the benchmarks share: timing, and this machine's measured limits.
+//! What the benchmarks and the command's profiler share: timing, and this machine's measured limits.
 
 #![forbid(unsafe_code)]
 
@@ -20,9 +20,12 @@ pub fn best_time(budget: Duration, mut work: impl FnMut()) -> f64 {
 
 /// Numbers between -1 and 1 that are the same in every run.
 pub fn noise(len: usize) -> Vec<f32> {
-    (0..len)
-        .map(|i| (i.wrapping_mul(2_654_435_761) % 2001) as f32 / 1000.0 - 1.0)
-        .collect()
+    (0..len).map(noise_at).collect()
+}
+
+/// One number of [`noise`].
+pub fn noise_at(index: usize) -> f32 {
+    (index.wrapping_mul(2_654_435_761) % 2001) as f32 / 1000.0 - 1.0
 }
 
 /// Independent multiply-adds on registers, enough to hide their latency. It returns their flops.
