@@ -163,7 +163,8 @@ fn batches_of_files<'a>(
 }
 
 impl Generation {
-    /// Noise for floats, and ones for the rest, which suit token ids, masks and labels alike.
+    /// Noise for floats and for bytes, which are usually pixels: a flat image is all ties, which two
+    /// libraries may break differently. Ones for the rest, which suit ids, masks and labels alike.
     fn generate(&self, port: &Port) -> Result<Tensor> {
         let Port {
             name, dtype, shape, ..
@@ -187,9 +188,11 @@ impl Generation {
             None => sizes.collect(),
         };
         let is_integer = dtype.name().contains("int") || *dtype == DType::Bool;
-        let values = (0..Shape::new(&dims)?.elements()).map(|index| match is_integer {
-            true => Scalar::Int(1),
-            false => Scalar::Float(millrace_measure::noise_at(index).into()),
+        let noise = (0..Shape::new(&dims)?.elements()).map(millrace_measure::noise_at);
+        let values = noise.map(|noise| match dtype {
+            DType::U8 => Scalar::Int(((noise + 1.0) * 127.5) as i128),
+            _ if is_integer => Scalar::Int(1),
+            _ => Scalar::Float(noise.into()),
         });
         tensor_of(*dtype, &dims, values, &|_| String::new())
             .with_context(|| format!("cannot generate the input '{name}'"))
