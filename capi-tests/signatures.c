@@ -4,6 +4,7 @@
 
 #include "millrace/model.h"
 #include "millrace/saved_model.h"
+#include "millrace/untrusted.h"
 #include "model.h"
 #include "tensorflow/c/env.h"
 
@@ -193,7 +194,11 @@ static void a_model_in_memory(void) {
   }
   CHECK_EQ(folders_in_ram(), 0);
 
-  TF_Session *session = Millrace_LoadModelFromMemory(files, 4, NAMES("train", "doubled"), 2, NULL, status);
+  /* Even an untrusted model may read its own files. */
+  TF_SessionOptions *options = TF_NewSessionOptions();
+  Millrace_SessionOptionsSetUntrusted(options, true);
+  TF_Session *session = Millrace_LoadModelFromMemory(files, 4, NAMES("train", "doubled"), 2, options, status);
+  TF_DeleteSessionOptions(options);
   CHECK_OK(status);
   for (int i = 0; i < COUNT(files); i++) free((void *)files[i].data);
   Model model = {Millrace_SessionGraph(session), session};

@@ -5,6 +5,7 @@
 #include "millrace/parallel_device.h"
 #include "millrace/saved_model.h"
 #include "millrace/tape.h"
+#include "millrace/untrusted.h"
 #include "tensorflow/c/c_api_experimental.h"
 #include "tensorflow/c/eager/c_api_unified_experimental.h"
 #include "tensorflow/c/env.h"
@@ -116,4 +117,14 @@ void save_with_a_signature(TF_Session *session, TF_Output x, TF_Output y) {
   Millrace_SaveOptionsAddOutput(options, "serving_default", "scores", y);
   Millrace_SaveModel(session, "models/2", options, status);
   Millrace_DeleteSaveOptions(options);
+}
+
+TF_Session *load_untrusted(const char *folder, const char **tags, TF_Graph *graph) {
+  TF_Session *session;
+  TF_SessionOptions *options = TF_NewSessionOptions();
+  Millrace_SessionOptionsSetUntrusted(options, true);
+  /* Only if the model needs more than its own folder. */
+  Millrace_SessionOptionsAllowFolder(options, "/data/checkpoints", /* writable */ true, status);
+  session = TF_LoadSessionFromSavedModel(options, NULL, folder, tags, 1, graph, NULL, status);
+  return session;
 }

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use clap::{Args, value_parser};
+use millrace_exec::Trust;
 use serde_json::{Value, json};
 
 use self::agreement::Agreement;
@@ -144,6 +145,10 @@ pub fn bench(options: &Options, as_json: bool) -> Result<Report> {
     };
     let mut sides = vec![side("Millrace", "Millrace".into(), None)];
     if let Some(path) = &options.against {
+        ensure!(
+            Trust::default().confinement().is_none(),
+            "MILLRACE_UNTRUSTED is set, but another library would not confine the model. Leave out --against"
+        );
         let path = find_library(path)?;
         sides.push(side(
             "other",

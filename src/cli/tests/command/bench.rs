@@ -63,6 +63,11 @@ fn another_library_is_compared_and_cannot_take_the_command_down() {
     );
 
     for (variable, value, causes) in [
+        (
+            "MILLRACE_UNTRUSTED",
+            "1",
+            ["would not confine", "Leave out --against"],
+        ),
         ("FAULT", "abort", ["SIGABRT", "Check failed: rank == 4"]),
         (
             "FAULT",
