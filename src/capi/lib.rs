@@ -46,3 +46,6 @@ pub mod tsl_status;
 pub mod untrusted;
 #[cfg(not(feature = "cluster"))]
 mod without_cluster;
+
+#[global_allocator]
+static ALLOCATOR: millrace_tensor::Allocator = millrace_tensor::Allocator;

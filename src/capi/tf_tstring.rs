@@ -28,7 +28,7 @@ pub extern "C" fn TF_StringInit(t: Option<&mut MaybeUninit<TString>>) {
 pub unsafe extern "C" fn TF_StringCopy(dst: *mut TString, src: *const c_char, size: usize) {
     guard(None, || {
         // SAFETY: the caller passes that many bytes. They may lie in `dst`, so they are read first.
-        let copy = TString::new(unsafe { array(src.cast(), size, "src") }?)?;
+        let copy = TString::for_caller(unsafe { array(src.cast(), size, "src") }?)?;
         // SAFETY: the caller passes an initialised string or NULL.
         *required(unsafe { dst.as_mut() }, "dst")? = copy;
         Ok(())

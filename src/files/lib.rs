@@ -36,6 +36,6 @@ pub use operations::{
 pub use os_error::io_error;
 pub use record::{RecordWriter, frame_record};
 pub use registry::{check_schemes, register};
-pub use stream::{Compression, Stream};
+pub use stream::{Compression, Stream, check_unpacked};
 pub use system::{FileSystem, Reader, Stat, Undeleted, Writer, read_from_slice};
 pub use write::{GrowingFile, NewFile, append, write};

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::UNIX_EPOCH;
 
 use libc::{EEXIST, EINVAL, EISDIR, ENAMETOOLONG, ENOENT, ENOTDIR, ENOTEMPTY};
-use millrace_tensor::{Error, Result, error};
+use millrace_tensor::{Error, Result, fallibly};
 use parking_lot::{Mutex, RwLock};
 
 use crate::name::{clean, split_scheme};
@@ -251,8 +251,9 @@ impl Reader for Shared {
 impl Writer for Shared {
     fn append(&mut self, bytes: &[u8]) -> Result<()> {
         let mut contents = self.0.write();
-        (contents.bytes.try_reserve(bytes.len()))
-            .map_err(|_| error!(ResourceExhausted, "out of memory for a file in ram://"))?;
+        fallibly("a file in ram://", || {
+            contents.bytes.try_reserve(bytes.len())
+        })?;
         contents.bytes.extend_from_slice(bytes);
         contents.modified = now();
         Ok(())

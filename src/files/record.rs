@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use flate2::write::{GzEncoder, ZlibEncoder};
-use millrace_tensor::{Result, ResultExt, bail, error};
+use millrace_tensor::{Result, ResultExt, bail, try_grow};
 
 use crate::checksum::Checksum;
 use crate::{Compression, NewFile, Stream, io_error};
@@ -46,12 +46,7 @@ impl Stream {
 /// Appends a record to the bytes of a file.
 pub fn frame_record(record: &[u8], file: &mut Vec<u8>) -> Result<()> {
     let len = record.len();
-    (file.try_reserve(len + LENGTH_BYTES + 2 * CHECKSUM_BYTES)).map_err(|_| {
-        error!(
-            ResourceExhausted,
-            "out of memory for a record of {len} bytes"
-        )
-    })?;
+    try_grow(file, len + LENGTH_BYTES + 2 * CHECKSUM_BYTES)?;
     for part in [&(len as u64).to_le_bytes(), record] {
         file.extend_from_slice(part);
         file.extend(Checksum::of(part).masked().to_le_bytes());

@@ -3,7 +3,7 @@
 use std::io::{self, BufRead, BufReader, Read};
 
 use flate2::bufread::{MultiGzDecoder, ZlibDecoder};
-use millrace_tensor::{Error, Result, bail, error};
+use millrace_tensor::{Error, Result, ResultExt, bail, error, try_grow};
 
 use crate::File;
 
@@ -11,6 +11,21 @@ const BUFFER_BYTES: usize = 1 << 16;
 
 /// How much of a remote file is fetched at a time.
 const REMOTE_BYTES: u64 = 4 << 20;
+
+/// The longest string, record or line that compressed data may unpack to. A few kilobytes can stand
+/// for any amount.
+const MAX_UNPACKED: u64 = 1 << 30;
+
+/// Refuses a string, record or line of compressed data that unpacks to `len` bytes or more.
+pub fn check_unpacked(len: u64) -> Result<()> {
+    if len > MAX_UNPACKED {
+        bail!(
+            ResourceExhausted,
+            "the decompressed data is too large; the limit is {MAX_UNPACKED} bytes"
+        );
+    }
+    Ok(())
+}
 
 /// How a whole file is packed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,6 +57,7 @@ pub struct Stream {
     reader: BufReader<Box<dyn Read + Send>>,
     name: String,
     position: u64,
+    is_packed: bool,
 }
 
 impl Stream {
@@ -65,6 +81,7 @@ impl Stream {
             reader: BufReader::with_capacity(BUFFER_BYTES, reader),
             name,
             position,
+            is_packed,
         };
         stream.pass(offset - position, None)?;
         Ok(stream)
@@ -109,9 +126,10 @@ impl Stream {
                 break;
             }
             if let Some(kept) = &mut kept {
-                if kept.try_reserve(count).is_err() {
-                    bail!(ResourceExhausted, "out of memory reading {}", self.name);
+                if self.is_packed {
+                    check_unpacked((kept.len() + count) as u64).within(|| &self.name)?;
                 }
+                try_grow(kept, count).within(|| &self.name)?;
                 kept.extend_from_slice(&self.reader.buffer()[..count]);
             }
             self.reader.consume(count);

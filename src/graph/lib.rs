@@ -37,6 +37,8 @@ pub use names::split_output_name;
 pub use node::{COLOCATION_ATTR, COLOCATION_PREFIX, Node, NodeId, Output};
 pub use registry::{AddedOp, OpRegistry};
 pub use shape_rule::{AnyShapeRule, ConstantEvaluator, InputFacts, ShapeContext, ShapeRule};
-pub use signature::{ArgSignature, ArgType, AttrSignature, FlatTypes, OpSignature};
+pub use signature::{
+    ArgSignature, ArgType, AttrSignature, FlatTypes, MAX_TENSORS, OpSignature, check_tensor_count,
+};
 pub use snapshot::Snapshot;
 pub use spec::{ArgInput, NodeSpec};

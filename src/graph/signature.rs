@@ -5,14 +5,28 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use millrace_proto::{OpDef, decode, op_def};
-use millrace_tensor::{DType, Error, Result, bail, error};
+use millrace_tensor::{DType, Error, Result, bail, error, fallibly};
 use smallvec::SmallVec;
 
 use crate::attr::{AttrType, AttrValue, Attrs, Entry};
 
 /// The most inputs or outputs of one node. An attribute sets the number, so it needs a bound
 /// before anything is allocated for it.
-const MAX_TENSORS: usize = 1 << 20;
+pub const MAX_TENSORS: usize = 1 << 20;
+
+/// The most outputs of all the nodes of one import, or of one run after inlining.
+const MAX_GRAPH_TENSORS: usize = 1 << 23;
+
+/// Refuses so many tensors in all, each of which is about to get a shape.
+pub fn check_tensor_count(count: usize) -> Result<()> {
+    if count > MAX_GRAPH_TENSORS {
+        bail!(
+            ResourceExhausted,
+            "the nodes have {count} outputs in all; the limit is {MAX_GRAPH_TENSORS}"
+        );
+    }
+    Ok(())
+}
 
 /// The inputs, outputs and attributes of an op or a function.
 #[derive(Debug)]
@@ -215,6 +229,10 @@ fn flatten(args: &[ArgSignature], attrs: &Attrs) -> Result<FlatTypes> {
     for arg in args {
         let start = types.dtypes.len();
         let end = checked_count(start as i64 + arg.tensor_count(attrs)? as i64)?;
+        // A few bytes can ask for this many, so here a graph meets the memory budget.
+        if end > types.dtypes.capacity() {
+            fallibly("a node's tensors", || types.dtypes.try_reserve(end - start))?;
+        }
         match &arg.dtype {
             ArgType::Fixed(dtype) => types.dtypes.resize(end, *dtype),
             ArgType::Attr(name) => types.dtypes.resize(end, attrs.dtype(name)?),

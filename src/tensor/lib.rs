@@ -13,7 +13,10 @@ mod recycler;
 mod shape;
 mod tensor;
 
-pub use buffer::{ALIGNMENT, Buffer, TString, TStringKind, bytes_in_use, try_vec};
+pub use buffer::{
+    ALIGNMENT, Allocator, Buffer, TString, TStringKind, bytes_in_use, fallibly, set_memory_budget,
+    try_grow, try_vec,
+};
 pub use dtype::DType;
 pub use element::{Bool, Cell, Element};
 pub use error::{Code, Error, Result, ResultExt};

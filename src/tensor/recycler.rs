@@ -44,15 +44,14 @@ impl Recycler {
             .size()
             .and_then(|size| size.checked_mul(shape.elements()))
         else {
-            return Tensor::zeros(dtype, dims);
+            return Tensor::zeros(dtype, dims).or_else(|_| {
+                self.spares.clear();
+                Tensor::zeros(dtype, dims)
+            });
         };
         let buffer = match self.take(bytes) {
             Some(buffer) => buffer,
-            None => Arc::new(Buffer::for_tensor(
-                dtype,
-                &shape,
-                with_headroom(shape.elements()),
-            )?),
+            None => Arc::new(self.fresh(dtype, &shape)?),
         };
         Ok(Tensor {
             buffer,
@@ -80,6 +79,14 @@ impl Recycler {
     pub fn trim(&mut self) {
         self.spares
             .retain_mut(|spare| std::mem::take(&mut spare.recent));
+    }
+
+    /// When memory is short, the spares and the headroom are given up first.
+    fn fresh(&mut self, dtype: DType, shape: &Shape) -> Result<Buffer> {
+        Buffer::for_tensor(dtype, shape, with_headroom(shape.elements())).or_else(|_| {
+            self.spares.clear();
+            Buffer::for_tensor(dtype, shape, shape.elements())
+        })
     }
 
     fn take(&mut self, bytes: usize) -> Option<Arc<Buffer>> {

@@ -9,7 +9,7 @@ use triomphe::Arc;
 use crate::buffer::Content;
 use crate::{
     Buffer, Cell, DType, Element, Error, Object, Result, Shape, TString, bail, ensure, error,
-    with_cell,
+    fallibly, with_cell,
 };
 
 /// A row-major array. Cloning shares the elements, which can be written only while unshared.
@@ -288,13 +288,9 @@ impl Tensor {
     /// The elements of a small `int32` or `int64` tensor, such as a shape or a list of axes.
     pub fn ints(&self) -> Result<SmallVec<[i64; 8]>> {
         let mut ints = SmallVec::new();
-        (ints.try_reserve_exact(self.len())).map_err(|_| {
-            error!(
-                ResourceExhausted,
-                "out of memory for {} integers",
-                self.len()
-            )
-        })?;
+        if self.len() > ints.inline_size() {
+            fallibly("a list of integers", || ints.try_reserve_exact(self.len()))?;
+        }
         match self.dtype {
             DType::I32 => ints.extend(self.values::<i32>()?.iter().map(|&int| i64::from(int))),
             _ => ints.extend_from_slice(self.values()?),

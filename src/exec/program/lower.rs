@@ -1,13 +1,16 @@
 //! From graphs and functions to programs: pruning, inlining, and reading reference variables.
 
+mod size;
+
 use std::rc::Rc;
 use std::sync::Arc;
 
 use millrace_graph as graph;
 use millrace_graph::{Attrs, Excerpt, FunctionBody, FunctionLibrary, FunctionRef, Graph, Output};
-use millrace_tensor::{DType, PartialShape, Result, ResultExt, bail, ensure, error};
+use millrace_tensor::{DType, PartialShape, Result, ResultExt, ensure, error};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use self::size::check_size;
 use super::order::needed;
 use super::{Fact, Node, NodeId, Program, Value};
 use crate::optimizer::Switches;
@@ -16,10 +19,6 @@ use crate::{Flow, Origin, Registry, Runtime};
 /// How deep calls, loops and branches are planned together. Deeper calls are made at run time,
 /// which bounds the native stack of every pass.
 const MAX_NESTING: usize = 24;
-
-/// The most nodes after inlining, where a few functions that each call the next twice would
-/// otherwise take all memory.
-const MAX_NODES: usize = 2_000_000;
 
 /// The program values that stand for the outputs of one graph or function.
 type Scope = FxHashMap<Output, Value>;
@@ -41,6 +40,9 @@ pub(crate) struct Lowering<'a> {
     /// The nodes that run those functions.
     callers: Vec<Arc<str>>,
     node_count: usize,
+    tensor_count: usize,
+    /// What [`Self::inlined_size`] found for a function at a level of nesting.
+    sizes: FxHashMap<(FunctionRef, usize), usize>,
     graph_version: i32,
 }
 
@@ -54,6 +56,8 @@ impl<'a> Lowering<'a> {
             active: Vec::new(),
             callers: Vec::new(),
             node_count: 0,
+            tensor_count: 0,
+            sizes: <_>::default(),
             graph_version: graph::GRAPH_DEF_VERSION,
         }
     }
@@ -191,6 +195,13 @@ impl<'a> Lowering<'a> {
             .zip(arguments.to_vec())
             .collect();
         let nodes: Vec<_> = order.iter().map(node).collect();
+        if self.active.is_empty() {
+            let size = self.inlined_size(function);
+            check_size(self.node_count.saturating_add(size))?;
+        }
+        // A call counts even if its function has no nodes.
+        self.node_count += 1;
+        check_size(self.node_count)?;
         self.active.push(function.name.clone());
         self.nodes(program, &mut scope, &nodes, &body.control_results, &|id| {
             node(&id)
@@ -415,12 +426,9 @@ impl<'a> Lowering<'a> {
 
     fn append(&mut self, program: &mut Program, node: Node) -> Result<NodeId> {
         self.node_count += 1;
-        if self.node_count > MAX_NODES {
-            bail!(
-                ResourceExhausted,
-                "the run has more than {MAX_NODES} nodes after inlining"
-            );
-        }
+        check_size(self.node_count)?;
+        self.tensor_count += node.outputs.len();
+        graph::check_tensor_count(self.tensor_count)?;
         let id = program.insert(node);
         program.order.push(id);
         Ok(id)

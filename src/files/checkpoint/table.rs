@@ -5,7 +5,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use bytes::Bytes;
-use millrace_tensor::{Result, ResultExt, bail, error};
+use millrace_tensor::{Result, ResultExt, bail, error, try_grow};
 
 use super::{put_varint, take, take_varint};
 use crate::checksum::Checksum;
@@ -138,7 +138,7 @@ impl<'a> BlockBuilder<'a> {
         }
         let len = key.len() + value.len();
         // With room for what ends the block.
-        if len > i32::MAX as usize || self.bytes.try_reserve(len + BLOCK_SIZE).is_err() {
+        if len > i32::MAX as usize || try_grow(&mut self.bytes, len + BLOCK_SIZE).is_err() {
             bail!(
                 ResourceExhausted,
                 "an entry of {len} bytes is too large for a table"

@@ -15,7 +15,7 @@ use crate::names::split_output_name;
 use crate::node::in_node;
 use crate::{
     ArgInput, Content, Function, FunctionLibrary, Node, NodeId, NodeSpec, OpRegistry, Output,
-    handles, inference,
+    check_tensor_count, handles, inference,
 };
 pub use mutate::Revision;
 pub use while_loop::LoopPart;
@@ -282,6 +282,7 @@ impl Graph {
         nodes: Vec<Node>,
         refine: impl Fn(&mut Graph, NodeId) -> Result<()>,
     ) -> Result<()> {
+        check_tensor_count(nodes.iter().map(|node| node.output_types().len()).sum())?;
         let first = self.nodes.len();
         self.nodes.extend(nodes.into_iter().map(Arc::new));
         self.derived.resize_with(self.nodes.len(), Derived::default);

@@ -7,6 +7,8 @@ use millrace_files::{Checkpoint, MergeOptions, Saved, SliceSpec};
 use millrace_graph::ShapeContext;
 use millrace_tensor::{DType, PartialShape, Result, TString, Tensor, ensure};
 
+use crate::array::indices::try_collect;
+
 /// Fewer elements than this are read sooner than a pool's threads can be started.
 const LEAST_SHARED: usize = 1 << 18;
 
@@ -128,7 +130,8 @@ fn merge(setup: &mut Setup<'_>) -> Result<Box<dyn Kernel>> {
     kernel(move |_, inputs| {
         inputs[0].dims::<1>("checkpoint_prefixes")?;
         inputs[1].dims::<0>("destination_prefix")?;
-        let parts: Vec<_> = inputs[0].values()?.iter().map(TString::as_bytes).collect();
+        let parts = inputs[0].values()?.iter().map(TString::as_bytes);
+        let parts = try_collect(parts.len(), parts)?;
         let whole = inputs[1].item::<TString>("destination_prefix")?;
         Checkpoint::merge(&parts, whole.as_bytes(), options)?;
         Ok(Outputs::none())

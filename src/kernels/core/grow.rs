@@ -1,6 +1,8 @@
 //! Vectors that grow with the data, and fail with a status when memory runs out.
 
-use millrace_tensor::{Error, Result, error};
+use std::hint::black_box;
+
+use millrace_tensor::{Result, try_grow, try_vec};
 
 /// The fallible forms of `Vec`'s growing methods.
 pub trait Grow<T> {
@@ -24,10 +26,7 @@ pub trait Grow<T> {
 impl<T> Grow<T> for Vec<T> {
     #[inline]
     fn make_room(&mut self, more: usize) -> Result<()> {
-        if self.capacity() - self.len() >= more {
-            return Ok(());
-        }
-        (self.try_reserve(more)).map_err(|_| exhausted(self.len(), more, size_of::<T>()))
+        try_grow(self, more)
     }
 
     #[inline]
@@ -52,11 +51,9 @@ impl<T> Grow<T> for Vec<T> {
     }
 }
 
-#[cold]
-fn exhausted(len: usize, more: usize, size: usize) -> Error {
-    let bytes = len.saturating_add(more).saturating_mul(size);
-    error!(
-        ResourceExhausted,
-        "out of memory: cannot allocate {bytes} bytes"
-    )
+/// Fails unless there is memory for `count` values, before a call of code that would take it
+/// without regard to the budget, or end the process for want of it.
+pub fn check_room<T>(count: usize) -> Result<()> {
+    // The compiler drops an allocation that nothing sees, and takes it to have succeeded.
+    try_vec::<T>(count).map(|room| drop(black_box(room)))
 }

@@ -11,7 +11,8 @@ use crate::printf::{Format, Notation};
 pub fn summarize(tensor: &Tensor, shown: usize) -> String {
     let mut text = Vec::new();
     match Summary::new(tensor, shown, false, &mut text).write() {
-        Ok(()) => String::from_utf8_lossy(&text).into_owned(),
+        Ok(()) => String::from_utf8(text)
+            .unwrap_or_else(|text| String::from_utf8_lossy(text.as_bytes()).into_owned()),
         Err(_) => format!("{tensor:?}"),
     }
 }

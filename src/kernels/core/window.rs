@@ -172,6 +172,18 @@ pub struct Window {
     pub padding: Padding,
 }
 
+/// Refuses a window's sizes, strides or dilations unless they are positive and, as TensorFlow reads
+/// them, fit an `int32`.
+pub fn check_steps(name: &str, values: &[i64]) -> Result<()> {
+    ensure!(
+        values
+            .iter()
+            .all(|value| (1..=i32::MAX.into()).contains(value)),
+        "{name} must be positive and below 2^31, not {values:?}"
+    );
+    Ok(())
+}
+
 /// The height and width in the attribute `name`, which has a positive value for each of four axes.
 pub fn spatial(name: &str, values: &[i64], format: Format) -> Result<[usize; 2]> {
     let values: [i64; 4] = (values.try_into()).map_err(|_| {
@@ -180,10 +192,7 @@ pub fn spatial(name: &str, values: &[i64], format: Format) -> Result<[usize; 2]>
             "Sliding window {name} field must specify 4 dimensions, not {values:?}"
         )
     })?;
-    ensure!(
-        values.iter().all(|&value| value > 0),
-        "{name} must be positive, not {values:?}"
-    );
+    check_steps(name, &values)?;
     match format.to_nhwc(values) {
         [1, height, width, 1] => Ok([height as usize, width as usize]),
         _ => bail!(

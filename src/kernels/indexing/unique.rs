@@ -10,7 +10,9 @@ use millrace_kernels_core::array::indices::{to_indices, try_collect, try_repeat}
 use millrace_kernels_core::array::keys::{COMPARABLE, keys_of};
 use millrace_kernels_core::array::permuted;
 use millrace_kernels_core::array::slices::take;
-use millrace_tensor::{DType, PartialShape, Result, TString, Tensor, bail, ensure, error, try_vec};
+use millrace_tensor::{
+    DType, PartialShape, Result, TString, Tensor, bail, ensure, fallibly, try_vec,
+};
 use rustc_hash::FxHashMap;
 
 pub(crate) fn register(registry: &mut Registry) {
@@ -49,8 +51,8 @@ impl Numbering {
         let mut seen = FxHashMap::default();
         for (position, item) in items.enumerate() {
             if seen.len() == seen.capacity() {
-                (seen.try_reserve((len - position).min(MOST_RESERVED))).map_err(|_| {
-                    error!(ResourceExhausted, "out of memory for distinct elements")
+                fallibly("distinct elements", || {
+                    seen.try_reserve((len - position).min(MOST_RESERVED))
                 })?;
             }
             numbers.push(match seen.entry(item) {

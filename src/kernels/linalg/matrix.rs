@@ -5,7 +5,7 @@ use faer::linalg::matmul::matmul;
 use faer::traits::{ComplexField, Conjugate};
 use faer::{Accum, Mat, MatMut, MatRef, Par, c64};
 use millrace_graph::Attrs;
-use millrace_tensor::{DType, Element, Result, error};
+use millrace_tensor::{DType, Element, Result, error, fallibly};
 use num_complex::ComplexFloat;
 use num_traits::NumAssign;
 
@@ -60,12 +60,7 @@ pub(crate) fn build<T: Scalar>(
     entry: impl FnMut(usize, usize) -> T,
 ) -> Result<Mat<T>> {
     let mut matrix = Mat::new();
-    (matrix.try_reserve(rows, columns)).map_err(|_| {
-        error!(
-            ResourceExhausted,
-            "out of memory for a matrix of {rows} by {columns}"
-        )
-    })?;
+    fallibly("a matrix", || matrix.try_reserve(rows, columns))?;
     matrix.resize_with(rows, columns, entry);
     Ok(matrix)
 }

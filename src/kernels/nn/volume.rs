@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use millrace_compute::conv::ConvGeometry;
 use millrace_exec::Context;
 use millrace_graph::{Attrs, ShapeContext};
-use millrace_kernels_core::window::{Format, Padding, Window, spatial};
+use millrace_kernels_core::window::{Format, Padding, Window, check_steps, spatial};
 use millrace_tensor::{Dim, PartialShape, Result, Shape, Tensor, bail, ensure};
 
 /// How a window moves over volumes.
@@ -27,7 +27,7 @@ pub(crate) fn triple(name: &str, values: &[i64], format: Format) -> Result<[usiz
     };
     let [batch, depth, height, width, channels] = channels_last(format, values);
     let [height, width] = spatial(name, &[batch, height, width, channels], Format::Nhwc)?;
-    ensure!(depth > 0, "{name} must be positive, not {values:?}");
+    check_steps(name, &values)?;
     Ok([depth as usize, height, width])
 }
 

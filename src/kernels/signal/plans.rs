@@ -4,6 +4,7 @@ use std::f64::consts::TAU;
 use std::sync::Arc;
 
 use millrace_compute::simd::{Routine, Simd, dispatch};
+use millrace_kernels_core::grow::check_room;
 use millrace_tensor::{Element, Result, try_vec};
 use num_complex::Complex;
 use parking_lot::Mutex;
@@ -63,7 +64,7 @@ pub(crate) fn complex_plan<T: Real>(
     direction: FftDirection,
 ) -> Result<Arc<dyn Fft<T>>> {
     // The planner would end the process if its tables did not fit.
-    try_vec::<Complex<T>>(len.saturating_mul(TABLE_FACTOR))?;
+    check_room::<Complex<T>>(len.saturating_mul(TABLE_FACTOR))?;
     // The general planner would link SSE routines too, which hardly any processor would use.
     Ok(if let Ok(mut planner) = FftPlannerAvx::new() {
         planner.plan_fft(len, direction)

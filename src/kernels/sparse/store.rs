@@ -4,7 +4,7 @@ use millrace_exec::{Handle, Kernel, Registry, Setup, kernel};
 use millrace_kernels_core::array::geometry::one;
 use millrace_kernels_core::array::index_tensor;
 use millrace_kernels_core::shapes;
-use millrace_tensor::{DType, Result, Tensor, bail, ensure, error, try_vec};
+use millrace_tensor::{DType, Result, Tensor, bail, ensure, fallibly, try_vec};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
@@ -55,8 +55,7 @@ impl Shared {
     /// Keeps the tensors under consecutive numbers, and gives the first.
     fn add(&self, tensors: Vec<[Tensor; 3]>) -> Result<i64> {
         let mut store = Handle::resolve::<Mutex<Store>>(&self.0)?.lock();
-        (store.kept.try_reserve(tensors.len()))
-            .map_err(|_| error!(ResourceExhausted, "out of memory for sparse tensors"))?;
+        fallibly("sparse tensors", || store.kept.try_reserve(tensors.len()))?;
         let first = store.next;
         store.next += tensors.len() as i64;
         for (number, [indices, values, shape]) in (first..).zip(tensors) {

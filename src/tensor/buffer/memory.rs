@@ -1,34 +1,16 @@
-//! The one allocator for whatever is sized by data. It counts, and it fails with a status.
+//! The blocks that hold tensors' elements. They are counted, and fail with a status.
 
 use std::ptr::NonNull;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use crate::{Error, Result, error};
+use super::budget::{charge, exhausted, refund};
+use crate::Result;
 
 /// The alignment of every allocation: a cache line, and the widest vector.
 pub const ALIGNMENT: usize = 64;
 
-static BYTES_IN_USE: AtomicUsize = AtomicUsize::new(0);
-
-/// The bytes that the process holds in tensors of its own.
-pub fn bytes_in_use() -> usize {
-    BYTES_IN_USE.load(Relaxed)
-}
-
-/// An empty vector with room for `capacity` items, for short-lived lists that are sized by data.
-pub fn try_vec<T>(capacity: usize) -> Result<Vec<T>> {
-    let mut items = Vec::new();
-    (items.try_reserve_exact(capacity))
-        .map_err(|_| exhausted(capacity.saturating_mul(size_of::<T>())))?;
-    Ok(items)
-}
-
-pub(super) fn exhausted(bytes: usize) -> Error {
-    error!(
-        ResourceExhausted,
-        "out of memory: cannot allocate {bytes} bytes"
-    )
-}
+/// What a block is counted as beyond its length: its padding and the record that shares it. Without
+/// this, any number of empty tensors would fit a budget.
+const OVERHEAD: usize = ALIGNMENT + 96;
 
 /// Zeroed, aligned bytes.
 pub(super) struct Memory {
@@ -38,17 +20,17 @@ pub(super) struct Memory {
 
 impl Memory {
     pub(super) fn zeroed(len: usize) -> Result<Self> {
+        if len > isize::MAX as usize - OVERHEAD {
+            return Err(exhausted(len));
+        }
+        charge(len + OVERHEAD)?;
         // `calloc` does not touch fresh pages, whereas an aligned `alloc_zeroed` writes them all.
-        let padded = len
-            .checked_add(ALIGNMENT)
-            .filter(|&padded| padded <= isize::MAX as usize);
         // SAFETY: `calloc` accepts any size, and answers null when it cannot serve it.
-        let block = padded.and_then(|padded| NonNull::new(unsafe { libc::calloc(padded, 1) }));
-        let memory = Self {
-            block: block.ok_or_else(|| exhausted(len))?.cast(),
-            len,
+        let Some(block) = NonNull::new(unsafe { libc::calloc(len + ALIGNMENT, 1) }.cast()) else {
+            refund(len + OVERHEAD);
+            return Err(exhausted(len));
         };
-        BYTES_IN_USE.fetch_add(len, Relaxed);
+        let memory = Self { block, len };
         #[cfg(target_os = "linux")]
         memory.ask_for_huge_pages();
         Ok(memory)
@@ -80,7 +62,7 @@ impl Memory {
 
 impl Drop for Memory {
     fn drop(&mut self) {
-        BYTES_IN_USE.fetch_sub(self.len, Relaxed);
+        refund(self.len + OVERHEAD);
         // SAFETY: the block came from `calloc`, and only this value owns it.
         unsafe { libc::free(self.block.as_ptr().cast()) }
     }

@@ -1,13 +1,19 @@
 //! The memory behind tensors. All of this crate's `unsafe` is in this module.
 
+mod allocator;
+mod budget;
 mod memory;
+mod reserve;
 mod tstring;
 
 use std::ptr::NonNull;
 
+pub use allocator::{Allocator, fallibly, try_grow, try_vec};
+use budget::exhausted;
+pub use budget::{bytes_in_use, set_memory_budget};
 use bytemuck::Pod;
-pub use memory::{ALIGNMENT, bytes_in_use, try_vec};
-use memory::{Memory, exhausted};
+pub use memory::ALIGNMENT;
+use memory::Memory;
 pub use tstring::{TString, TStringKind};
 
 use crate::{DType, Object, Result, ResultExt, Shape, ensure};

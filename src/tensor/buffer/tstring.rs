@@ -3,13 +3,17 @@
 use std::fmt;
 use std::ptr::null_mut;
 
-use super::memory::exhausted;
+use super::budget::{budget, charge, exhausted, refund};
 use crate::Result;
 
 const _: () = assert!(cfg!(target_endian = "little") && size_of::<TString>() == 24);
 
 /// The longest string that is held inline, between a length byte and a NUL.
 const INLINE_CAPACITY: usize = 22;
+
+/// Blocks come in multiples of this. A capacity is one less than its block, wherever the string was
+/// made; we mark a string that counts against the budget by making it two less.
+const BLOCK: usize = 16;
 
 /// Where a string's bytes are: the low two bits of its first byte.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,21 +47,37 @@ unsafe impl Sync for TString {}
 impl TString {
     /// Copies the bytes, and adds the NUL that C readers expect.
     pub fn new(bytes: &[u8]) -> Result<Self> {
+        // Without a budget, threads that make strings need not take turns at the count.
+        Self::copied(bytes, bytes.len() > INLINE_CAPACITY && budget()?.is_some())
+    }
+
+    /// Like [`TString::new`], for a string that C will own and may free, so it is never counted.
+    pub fn for_caller(bytes: &[u8]) -> Result<Self> {
+        Self::copied(bytes, false)
+    }
+
+    #[inline]
+    fn copied(bytes: &[u8], is_counted: bool) -> Result<Self> {
         let (mut string, len) = (Self::default(), bytes.len());
         let target = if len <= INLINE_CAPACITY {
             string.head = len << 2;
             (&raw mut string).cast::<u8>().wrapping_add(1)
         } else {
-            let size = (len + 1).next_multiple_of(16);
+            let spare = 1 + usize::from(is_counted);
+            let size = (len + spare).next_multiple_of(BLOCK);
+            if is_counted {
+                charge(size)?;
+            }
             // SAFETY: `malloc` accepts any size, and answers null when it cannot serve it.
             let block = unsafe { libc::malloc(size) }.cast::<u8>();
             if block.is_null() {
+                refund(if is_counted { size } else { 0 });
                 return Err(exhausted(size));
             }
             let head = len << 2 | TStringKind::Large as usize;
             string = Self {
                 head,
-                second: size - 1,
+                second: size - spare,
                 third: block,
             };
             block
@@ -128,6 +148,9 @@ impl Default for TString {
 impl Drop for TString {
     fn drop(&mut self) {
         if self.kind() == TStringKind::Large {
+            if self.second % BLOCK == BLOCK - 2 {
+                refund(self.second + 2);
+            }
             // SAFETY: a large string owns a block from `malloc`.
             unsafe { libc::free(self.third.cast()) }
         }

@@ -189,6 +189,7 @@ TF_CAPI_EXPORT void TF_DeleteOutputList(struct TF_OutputList *o);
 
 /**
  * Replaces the list's contents with `num_outputs` NULLs, which `TF_ExecuteOperation` fills in.
+ * An op has at most 2^20 outputs, and a larger number is refused.
  */
 TF_CAPI_EXPORT void TF_OutputListSetNumOutputs(struct TF_OutputList *o, int num_outputs, TF_Status *status);
 

@@ -4,6 +4,7 @@ use std::ffi::c_int;
 use std::ptr::null_mut;
 
 use millrace_eager::{AbstractTensor, TracedTensor};
+use millrace_graph::MAX_TENSORS;
 use millrace_tensor::{Result, ensure, to_size, try_vec};
 
 use super::{marked, unmarked};
@@ -93,6 +94,7 @@ pub extern "C" fn TF_DeleteOutputList(o: Option<Box<TF_OutputList>>) {
 }
 
 /// Replaces the list's contents with `num_outputs` NULLs, which `TF_ExecuteOperation` fills in.
+/// An op has at most 2^20 outputs, and a larger number is refused.
 #[unsafe(no_mangle)]
 pub extern "C" fn TF_OutputListSetNumOutputs(
     o: Option<&mut TF_OutputList>,
@@ -101,6 +103,10 @@ pub extern "C" fn TF_OutputListSetNumOutputs(
 ) {
     guard(status, || {
         let (list, count) = (required(o, "o")?, to_size(num_outputs.into())?);
+        ensure!(
+            count <= MAX_TENSORS,
+            "an op cannot have {count} outputs; the limit is {MAX_TENSORS}"
+        );
         list.tensors = try_vec(count)?;
         list.tensors.resize(count, null_mut());
         list.room = Some(count);

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use millrace_exec::log::{self, Severity};
 use millrace_kernels_core::grow::Grow;
-use millrace_tensor::{DType, Result, TString, bail, ensure, error};
+use millrace_tensor::{DType, Result, TString, bail, ensure, fallibly};
 
 use super::Cardinality::{Finite, Infinite, Unknown};
 use super::operands::only_scalar;
@@ -137,9 +137,7 @@ fn unique(op: &mut Operands<'_>) -> Result<Recipe> {
                     Ok([string]) => key.put_all(string.as_bytes())?,
                     _ => key.put_all(value.bytes()?)?,
                 }
-                (seen.try_reserve(1)).map_err(|_| {
-                    error!(ResourceExhausted, "out of memory for the elements seen")
-                })?;
+                fallibly("the elements seen", || seen.try_reserve(1))?;
                 if seen.insert(key) {
                     return Ok(Some(vec![value]));
                 }

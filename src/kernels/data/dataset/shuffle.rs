@@ -6,7 +6,7 @@ use std::sync::Arc;
 use millrace_exec::{Handle, Kernel, Registry, Setup, kernel};
 use millrace_kernels_core::shapes;
 use millrace_kernels_random::seeds;
-use millrace_tensor::{Bool, Result, Tensor, ensure, error};
+use millrace_tensor::{Bool, Result, Tensor, ensure, fallibly};
 use parking_lot::Mutex;
 
 use super::Cardinality::Infinite;
@@ -114,9 +114,7 @@ fn shuffle(op: &mut Operands<'_>) -> Result<Recipe> {
                 && let Some(element) =
                     input.next(cx, wanted.saturating_add(size - buffer.len() - 1))?
             {
-                (buffer.try_reserve(1)).map_err(|_| {
-                    error!(ResourceExhausted, "out of memory for a shuffle's buffer")
-                })?;
+                fallibly("a shuffle's buffer", || buffer.try_reserve(1))?;
                 buffer.push_back(element);
             }
             if buffer.is_empty() {

@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use millrace_exec::Context;
+use millrace_kernels_core::array::indices::try_collect;
 use millrace_kernels_core::grow::Grow;
-use millrace_tensor::{Result, Tensor, ensure, error};
+use millrace_tensor::{Result, Tensor, ensure, fallibly};
 
 use super::Cardinality::Unknown;
 use super::sources::listed;
@@ -52,8 +53,7 @@ fn window(op: &mut Operands<'_>) -> Result<Recipe> {
                 && let Some(element) = input.next(cx, span - buffer.len())?
             {
                 spec.check_types(element.iter().map(Tensor::dtype))?;
-                (buffer.try_reserve(1))
-                    .map_err(|_| error!(ResourceExhausted, "out of memory for a window"))?;
+                fallibly("a window", || buffer.try_reserve(1))?;
                 buffer.push_back(element);
             }
             if buffer.len() < least {
@@ -64,7 +64,7 @@ fn window(op: &mut Operands<'_>) -> Result<Recipe> {
                     .iter()
                     .step_by(stride)
                     .map(|e| vec![e[index].clone()]);
-                dataset_of(parts.collect(), spec.clone())
+                dataset_of(try_collect(parts.len(), parts)?, spec.clone())
             };
             let window = specs
                 .iter()

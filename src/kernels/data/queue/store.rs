@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 use std::collections::{BinaryHeap, VecDeque};
 
-use millrace_tensor::{Result, error};
+use millrace_tensor::{Result, fallibly};
 
 use crate::draws::Draws;
 use crate::element::Element;
@@ -48,12 +48,11 @@ impl Store {
     }
 
     pub(super) fn make_room(&mut self, more: usize) -> Result<()> {
-        let reserved = match self {
+        fallibly("a queue's elements", || match self {
             Self::Fifo(elements) => elements.try_reserve(more),
             Self::Shuffled(elements, _) => elements.try_reserve(more),
             Self::Prioritized(elements) => elements.try_reserve(more),
-        };
-        reserved.map_err(|_| error!(ResourceExhausted, "out of memory for {more} more elements"))
+        })
     }
 
     pub(super) fn push(&mut self, element: Element) {

@@ -5,6 +5,9 @@ use gif::{ColorOutput, DecodeOptions, Decoder, DecodingError, MemoryLimit};
 use millrace_exec::Context;
 use millrace_tensor::{DType, Dim, Error, Result, Tensor, ensure};
 
+/// In all frames together. An empty frame takes a dozen bytes of the file, and a whole canvas here.
+const MAX_PIXELS: usize = 1 << 29;
+
 fn invalid(cause: DecodingError) -> Error {
     super::invalid("GIF", cause)
 }
@@ -38,6 +41,10 @@ pub(super) fn decode(
         height = height.max(frame.height.into());
         width = width.max(frame.width.into());
     }
+    ensure!(
+        usize::saturating_mul(height * width, count) < MAX_PIXELS,
+        "GIF size too large: {count} frames of {width} by {height}; the limit is {MAX_PIXELS} pixels"
+    );
     let mut frames = cx.alloc(DType::U8, &[count, height, width, 3])?;
     ensure!(
         !frames.is_empty(),

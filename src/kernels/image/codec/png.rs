@@ -32,7 +32,7 @@ pub(super) fn decode(cx: &Context<'_>, file: &[u8], channels: Dim, deep: bool) -
     let (height, width, stored) = (info.height as usize, info.width as usize, colour.samples());
     ensure!(
         height * width < MAX_PIXELS,
-        "PNG size too large: {width} by {height}"
+        "PNG size too large: {width} by {height}; the limit is {MAX_PIXELS} pixels"
     );
     // Only a palette's transparency counts as a channel of the file.
     let channels = channels.unwrap_or(match info.color_type {

@@ -20,7 +20,14 @@ fn each_item(
     most: usize,
     describe: impl Fn(Value, Tensor) -> Result<Value>,
 ) -> Result<Summary> {
+    // A batch of empty sounds can be of any length.
+    const MOST_ITEMS: usize = 1 << 20;
     let count = batch.shape()[0];
+    ensure!(
+        count.min(most) <= MOST_ITEMS,
+        "a summary would have {} items; the limit is {MOST_ITEMS}",
+        count.min(most)
+    );
     Summary::of((0..count.min(most)).map(|index| {
         let suffix = if most > 1 {
             format!("/{kind}/{index}")

@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 use std::collections::BinaryHeap;
 
 use millrace_kernels_core::grow::Grow;
-use millrace_tensor::{Result, error};
+use millrace_tensor::{Result, fallibly};
 
 use super::{IMPOSSIBLE, log_add, normalizer};
 
@@ -215,8 +215,7 @@ impl Beam {
                 self.prefixes[worst.prefix].new = Chances::NONE;
             }
             self.prefixes[child].new = Chances::new_label(total);
-            (next.try_reserve(1))
-                .map_err(|_| error!(ResourceExhausted, "out of memory for the beam"))?;
+            fallibly("the beam", || next.try_reserve(1))?;
             next.push(Entry {
                 total,
                 prefix: child,

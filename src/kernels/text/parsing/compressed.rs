@@ -4,6 +4,7 @@ use std::io::{self, Read};
 
 use flate2::bufread::{MultiGzDecoder, ZlibDecoder};
 use millrace_exec::{Kernel, Registry, Setup, kernel};
+use millrace_files::check_unpacked;
 use millrace_kernels_core::{grow::Grow, shapes};
 use millrace_tensor::{Code, Error, Result, bail};
 use ruzstd::decoding::StreamingDecoder;
@@ -17,22 +18,26 @@ pub(super) fn register(registry: &mut Registry) {
         .kernel(prepare);
 }
 
-type Open = fn(&[u8]) -> io::Result<Box<dyn Read + '_>>;
+/// Gives a reader, and the size that the data declares, or zero.
+type Open = fn(&[u8]) -> io::Result<(Box<dyn Read + '_>, u64)>;
 
 fn prepare(setup: &mut Setup<'_>) -> Result<Box<dyn Kernel>> {
     let method = setup.attrs().string("compression_type")?.to_owned();
     let (open, code): (Open, _) = match method.as_str() {
         "" => return kernel(|_, inputs| Ok(inputs.take(0).into())),
-        "ZLIB" => (|data| Ok(Box::new(ZlibDecoder::new(data))), Code::DataLoss),
+        "ZLIB" => (
+            |data| Ok((Box::new(ZlibDecoder::new(data)), 0)),
+            Code::DataLoss,
+        ),
         "GZIP" => (
-            |data| Ok(Box::new(MultiGzDecoder::new(data))),
+            |data| Ok((Box::new(MultiGzDecoder::new(data)), 0)),
             Code::DataLoss,
         ),
         "ZSTD" => (
             |data| {
-                Ok(Box::new(
-                    StreamingDecoder::new(data).map_err(io::Error::other)?,
-                ))
+                let reader = StreamingDecoder::new(data).map_err(io::Error::other)?;
+                let declared = reader.decoder.content_size();
+                Ok((Box::new(reader), declared))
             },
             Code::InvalidArgument,
         ),
@@ -48,11 +53,15 @@ fn prepare(setup: &mut Setup<'_>) -> Result<Box<dyn Kernel>> {
             if data.is_empty() {
                 return Ok(());
             }
-            let (mut reader, mut block) = (open(data).map_err(corrupt)?, [0; 8192]);
+            let ((mut reader, declared), mut block) = (open(data).map_err(corrupt)?, [0; 8192]);
+            check_unpacked(declared)?;
             loop {
                 match reader.read(&mut block).map_err(corrupt)? {
                     0 => return Ok(()),
-                    len => out.put_all(&block[..len])?,
+                    len => {
+                        check_unpacked((out.len() + len) as u64)?;
+                        out.put_all(&block[..len])?;
+                    }
                 }
             }
         });

@@ -2,7 +2,7 @@
 
 use hashbrown::HashTable;
 use millrace_exec::Context;
-use millrace_tensor::{DType, Result, TString, Tensor, bail, error, try_vec, with_cell};
+use millrace_tensor::{DType, Result, TString, Tensor, bail, fallibly, try_vec, with_cell};
 
 use super::cells::{ABSENT, Key, PROBE_COST, copy_rows, with_key};
 use crate::each::fill_rows;
@@ -81,10 +81,10 @@ impl Map {
 
     fn place<K: Key>(&mut self, keys: &[K]) -> Result<Vec<usize>> {
         let (held, mut rows) = (self.keys.values_mut::<K>()?, try_vec(keys.len())?);
-        let count = keys.len();
-        (self.index)
-            .try_reserve(count, |&row| held[row as usize].quick_hash())
-            .map_err(|_| error!(ResourceExhausted, "out of memory for {count} keys"))?;
+        let rehash = |&row: &u32| held[row as usize].quick_hash();
+        fallibly("a table's keys", || {
+            self.index.try_reserve(keys.len(), rehash)
+        })?;
         for key in keys {
             let (hash, next) = (key.quick_hash(), self.index.len());
             let found = self.index.find(hash, |&row| held[row as usize] == *key);

@@ -14,6 +14,7 @@ use jpeg_encoder::{ColorType, Density, Encoder, SamplingFactor};
 use millrace_exec::{Context, Kernel, Setup, kernel};
 use millrace_graph::Attrs;
 use millrace_kernels_core::array::geometry::scalar;
+use millrace_kernels_core::grow::check_room;
 use millrace_tensor::{DType, Dim, Error, Result, Tensor, bail, ensure, error, try_vec};
 use zune_jpeg::zune_core::bytestream::ZCursor;
 use zune_jpeg::zune_core::colorspace::ColorSpace;
@@ -125,11 +126,20 @@ pub(super) fn decode(
         file
     };
     let (mut decoder, [height, width, components]) = open(file)?;
+    let check_size = |height: usize, width: usize| {
+        ensure!(
+            height * width * components < MAX_SAMPLES,
+            "JPEG size too large: {width} by {height}; the limit is {MAX_SAMPLES} samples"
+        );
+        Ok(())
+    };
+    // Its decoder keeps a coefficient for each sample, however small the result is to be.
+    if decoder.info().is_some_and(|info| info.sof.is_progressive()) {
+        check_size(height, width)?;
+        check_room::<i16>(height * width * components)?;
+    }
     let [height, width] = [height, width].map(|side| side.div_ceil(options.ratio));
-    ensure!(
-        height * width * components < MAX_SAMPLES,
-        "JPEG size too large: {width} by {height}"
-    );
+    check_size(height, width)?;
     if let Some(window @ [top, left, rows, columns]) = window {
         ensure!(
             rows > 0 && columns > 0 && top + rows <= height && left + columns <= width,
