@@ -6,6 +6,13 @@ use std::time::Duration;
 
 use millrace_files::{Access, Trust, create_folder, delete_tree, join};
 use millrace_session::SessionOptions;
+use millrace_tensor::{Allocator, set_memory_budget};
+
+#[global_allocator]
+static ALLOCATOR: Allocator = Allocator;
+
+/// The memory of all cases that run at once.
+const BUDGET: usize = 256 << 20;
 
 /// How long a run may loop or wait, which a graph is free to do for ever.
 pub(crate) const PATIENCE: Duration = Duration::from_millis(100);
@@ -16,6 +23,7 @@ pub fn sandbox() {
     static ONCE: Once = Once::new();
     ONCE.call_once(|| {
         Trust::withhold_from_all();
+        set_memory_budget(BUDGET);
         millrace_exec::log::add_listener(|_| {});
     });
 }

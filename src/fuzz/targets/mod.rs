@@ -4,6 +4,7 @@ mod decoders;
 mod files;
 mod graphs;
 mod grpc;
+mod kernels;
 mod text;
 
 use std::sync::LazyLock;
@@ -26,6 +27,8 @@ pub const TARGETS: &[Target] = &[
     graphs::TARGET,
     // Conversations with a server's handlers.
     grpc::TARGET,
+    // Every kernel, with extreme attributes, shapes and values.
+    kernels::TARGET,
     // Small languages: names, specs, equations, patterns and the text format.
     text::TARGET,
 ];
