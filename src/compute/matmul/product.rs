@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::panels::{packed_len, panel_columns, panel_count};
+use super::tile::has_many_registers;
 use super::transposed::{DOT_ROWS, dots, swapped, swapped_len};
 use super::{Grid, Job, Matrix, Right, Target, Wide, packing_len};
 use crate::epilogue::holds;
@@ -16,8 +17,8 @@ const SWAPPED_LEFT: usize = 128 * 1024;
 
 /// At the portable level, a raw product with no size below this goes to `matrixmultiply`, which has
 /// kernels for instruction sets that have no level here.
-const PORTABLE_LANES: usize = 4;
 const LIBRARY_SIZE: usize = 32;
+const PORTABLE_LANES: usize = 4;
 
 /// The sizes of the product of a `rows` by `depth` matrix and a `depth` by `columns` one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -267,6 +268,7 @@ impl Checked<'_> {
             }
             if let Right::Raw(right) = self.job.right
                 && S::LANES == PORTABLE_LANES
+                && !has_many_registers(S::LANES)
                 && self.product.depth.min(rows.len()).min(columns.len()) >= LIBRARY_SIZE
             {
                 let part = Product {

@@ -9,9 +9,14 @@ use std::ptr::null;
 use super::Sink;
 use crate::simd::Simd;
 
+/// Whether there are thirty-two registers of so many lanes, as with AVX-512 and NEON, or sixteen.
+pub(super) const fn has_many_registers(lanes: usize) -> bool {
+    lanes == 16 || (lanes == 4 && cfg!(target_arch = "aarch64"))
+}
+
 /// Vectors across a panel of the right operand.
 pub(super) const fn panel_vectors(lanes: usize) -> usize {
-    if lanes == 16 { 4 } else { 2 }
+    if has_many_registers(lanes) { 4 } else { 2 }
 }
 
 /// The most rows that the registers hold at a width of `vectors`; zero if there is no such tile.
@@ -20,8 +25,10 @@ pub(super) const fn panel_vectors(lanes: usize) -> usize {
 /// sums to hide the latency of a multiply-add. Still wider ones span panels, for the same reason.
 pub(super) const fn max_rows(lanes: usize, vectors: usize) -> usize {
     match (lanes, vectors) {
-        (16, 1..=4) | (8, 1..=2) => 6,
-        (16, 5) | (4, 1..=2) => 4,
+        (_, 1..=4) if has_many_registers(lanes) => 6,
+        (_, 5) if has_many_registers(lanes) => 4,
+        (8, 1..=2) => 6,
+        (4, 1..=2) => 4,
         // Twelve sums would need every register, and then the compiler spills.
         (8 | 4, 3) => 3,
         (8 | 4, 4) => 2,
@@ -33,7 +40,7 @@ pub(super) const fn max_rows(lanes: usize, vectors: usize) -> usize {
 /// Whether a tile also exists in a form for plain matrices. Only those that do the bulk of a
 /// product are worth the code.
 const fn has_even_tile(lanes: usize, rows: usize, vectors: usize) -> bool {
-    lanes > 4
+    (lanes > 4 || has_many_registers(lanes))
         && vectors >= 2
         && vectors <= panel_vectors(lanes) + 1
         && rows + 1 >= max_rows(lanes, vectors)

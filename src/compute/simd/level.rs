@@ -3,6 +3,8 @@
 use once_cell::sync::Lazy;
 
 use super::Simd;
+#[cfg(target_arch = "aarch64")]
+use super::neon::Neon;
 use super::plain::Plain;
 #[cfg(target_arch = "x86_64")]
 use super::{avx2::Avx2, avx512::Avx512};
@@ -31,6 +33,8 @@ macro_rules! with_simd {
             Set::Avx2(simd) => with_simd!(@enter $simd = simd, $body),
             #[cfg(target_arch = "x86_64")]
             Set::Avx512(simd) => with_simd!(@enter $simd = simd, $body),
+            #[cfg(target_arch = "aarch64")]
+            Set::Neon(simd) => with_simd!(@enter $simd = simd, $body),
             #[cfg(test)]
             Set::Plain8 => with_simd!(@enter $simd = $crate::simd::Plain::<8>, $body),
             #[cfg(test)]
@@ -55,6 +59,8 @@ pub(crate) enum Set {
     Avx2(Avx2),
     #[cfg(target_arch = "x86_64")]
     Avx512(Avx512),
+    #[cfg(target_arch = "aarch64")]
+    Neon(Neon),
     #[cfg(test)]
     Plain8,
     #[cfg(test)]
@@ -63,7 +69,7 @@ pub(crate) enum Set {
 
 impl Level {
     /// The best level that the processor has, or the lower one that `MILLRACE_SIMD` names
-    /// (`portable`, `avx2` or `avx512`). It never changes within a process.
+    /// (`portable`, `avx2`, `avx512` or `neon`). It never changes within a process.
     #[inline]
     pub fn current() -> Level {
         static CHOSEN: Lazy<Level> =
@@ -83,6 +89,8 @@ impl Level {
             Set::Avx2(_) => "avx2",
             #[cfg(target_arch = "x86_64")]
             Set::Avx512(_) => "avx512",
+            #[cfg(target_arch = "aarch64")]
+            Set::Neon(_) => "neon",
             #[cfg(test)]
             Set::Plain8 => "plain8",
             #[cfg(test)]
@@ -99,6 +107,8 @@ impl Level {
             Set::Avx2(_) => Avx2::LANES,
             #[cfg(target_arch = "x86_64")]
             Set::Avx512(_) => Avx512::LANES,
+            #[cfg(target_arch = "aarch64")]
+            Set::Neon(_) => Neon::LANES,
             #[cfg(test)]
             Set::Plain8 => 8,
             #[cfg(test)]
@@ -122,6 +132,8 @@ impl Level {
             Avx2::detect().map(Set::Avx2),
             #[cfg(target_arch = "x86_64")]
             Avx512::detect().map(Set::Avx512),
+            #[cfg(target_arch = "aarch64")]
+            Some(Set::Neon(Neon)),
         ];
         sets.into_iter().flatten().map(Level)
     }
