@@ -1,5 +1,6 @@
 # make                    the libraries, in target/release/lib, and the command, target/release/millrace
-# make install PREFIX=dir the libraries, headers, pkg-config file and command
+# make install PREFIX=dir the libraries, headers, command, and files for pkg-config and CMake
+# make dist               the same as a tarball, for glibc 2.28 and later; test-dist builds the demo from it
 # make demo               classify handwritten digits from C
 # make test               every test (test-rust, test-c, test-examples and test-object-store run one kind)
 # make test-tensorflow    load models that were saved from C in TensorFlow, which $PYTHON must have
@@ -11,17 +12,16 @@
 # make op-table           regenerate the table of ops in docs/compatibility.md
 #
 # PROFILE=dev builds quickly, without optimisation and without the object-store plugin; OBJECT_STORE=yes or no decides that.
+# TARGET is the Rust target of another machine, and RUNNER a command that runs the C tests and the demo, such as an emulator.
 
-PREFIX ?= /usr/local
 PROFILE ?= release
 CARGO ?= cargo
 CARGO_TARGET_DIR ?= target
 CFLAGS ?= -O2 -g
-# The installed library loses its symbol table, a sixth of its size. STRIP=true keeps it.
-STRIP ?= strip
 OBJECT_STORE ?= $(if $(filter dev,$(PROFILE)),no,yes)
 
-OUT := $(CARGO_TARGET_DIR)/$(if $(filter dev,$(PROFILE)),debug,$(PROFILE))
+PROFILE_FLAGS := --profile $(PROFILE) $(TARGET:%=--target %)
+OUT := $(CARGO_TARGET_DIR)/$(TARGET:%=%/)$(if $(filter dev,$(PROFILE)),debug,$(PROFILE))
 ARCHIVE := $(OUT)/libtensorflow.a
 SONAME := libtensorflow.so.2
 LIBRARY := $(OUT)/lib/$(SONAME)
@@ -29,7 +29,6 @@ COMMAND := $(OUT)/millrace
 # Links to the one library, so that every name reaches the same state.
 ALIASES := libtensorflow.so libtensorflow_framework.so libtensorflow_framework.so.2
 SYSTEM_LIBS := -lpthread -ldl -lm
-API_VERSION := $(shell sed -n 's/.*c"\(.*\)-millrace".*/\1/p' src/capi/c_api/mod.rs)
 
 WARNINGS := -Wall -Wextra -pedantic-errors -Werror
 HEADERS := $(shell find include -name '*.h')
@@ -41,16 +40,16 @@ EXAMPLE_PLUGINS := $(foreach name,$(basename $(wildcard c-examples/plugins/*/plu
   $(OUT)/$(name).so $(OUT)/$(name).linked.so)
 
 .PHONY: test-plugin-examples compare-plugins
-.PHONY: all install demo bench test test-rust test-c test-examples headers check-headers op-table clean FORCE
+.PHONY: all demo bench test test-rust test-c test-examples headers check-headers op-table clean FORCE
 .DELETE_ON_ERROR:
 
 all: $(LIBRARY) $(COMMAND)
 
 $(ARCHIVE): FORCE
-	$(CARGO) build --profile $(PROFILE) $(CARGO_FLAGS) --lib
+	$(CARGO) build $(PROFILE_FLAGS) $(CARGO_FLAGS) --lib
 
 $(COMMAND): FORCE
-	$(CARGO) build --profile $(PROFILE) $(CARGO_FLAGS) --bin millrace
+	$(CARGO) build $(PROFILE_FLAGS) $(CARGO_FLAGS) --bin millrace
 
 # Cargo cannot give a cdylib's symbols a version, so the shared library is linked here. It is never unloaded
 # (nodelete), because its worker threads may outlive a dlclose.
@@ -60,16 +59,6 @@ $(LIBRARY): $(ARCHIVE) src/capi/exports.map
 	  -Wl,-soname,$(SONAME),--version-script=src/capi/exports.map,--gc-sections,--as-needed,-O1,-Bsymbolic \
 	  -Wl,-z,defs,-z,nodelete,-z,noexecstack,-z,relro,-z,now -Wl,--strip-debug $(LDFLAGS) $(SYSTEM_LIBS)
 	for name in $(ALIASES); do ln -sf $(SONAME) $(@D)/$$name; done
-
-install: $(LIBRARY) $(COMMAND)
-	install -d "$(DESTDIR)$(PREFIX)/lib/pkgconfig" "$(DESTDIR)$(PREFIX)/include"
-	install -D -m 755 --strip --strip-program=$(STRIP) -t "$(DESTDIR)$(PREFIX)/bin" $(COMMAND)
-	install -m 755 --strip --strip-program=$(STRIP) $(LIBRARY) "$(DESTDIR)$(PREFIX)/lib"
-	install -m 644 $(ARCHIVE) "$(DESTDIR)$(PREFIX)/lib"
-	for name in $(ALIASES); do ln -sf $(SONAME) "$(DESTDIR)$(PREFIX)/lib/$$name"; done
-	cp -R include/. "$(DESTDIR)$(PREFIX)/include"
-	sed -e "s|@PREFIX@|$$(realpath -ms "$(PREFIX)")|" -e 's|@VERSION@|$(API_VERSION)|' \
-	  -e 's|@SYSTEM_LIBS@|$(SYSTEM_LIBS)|' src/capi/tensorflow.pc.in > "$(DESTDIR)$(PREFIX)/lib/pkgconfig/tensorflow.pc"
 
 # A C program in capi-tests/ or c-examples/.
 $(OUT)/%: %.c $(HEADERS) $(wildcard capi-tests/*.h c-examples/*.h) | $(LIBRARY)
@@ -126,7 +115,7 @@ $(OUT)/benches/%: benches/%.c benches/harness.h $(HEADERS)
 	$(CC) -std=c11 -D_GNU_SOURCE $(WARNINGS) $(CFLAGS) -Iinclude -o $@ $< $(LDFLAGS) $(SYSTEM_LIBS)
 
 demo: $(OUT)/c-examples/digits
-	@$< c-examples/digits-model c-examples/digits.txt
+	@$(RUNNER) $< c-examples/digits-model c-examples/digits.txt
 
 test: test-rust
 	@$(MAKE) --no-print-directory test-c test-cluster test-examples $(if $(filter yes,$(OBJECT_STORE)),test-object-store)
@@ -135,7 +124,7 @@ test-rust:
 	$(CARGO) test --workspace
 
 test-c: $(C_TESTS)
-	@capi-tests/run $^
+	@RUNNER='$(RUNNER)' capi-tests/run $^
 
 FUZZ_SECONDS ?= 600
 .PHONY: fuzz
@@ -191,24 +180,20 @@ compare-plugins: $(LIBRARY)
 	@c-examples/plugins/compare $(OUT)/lib "$(REFERENCE)" $(REFERENCE_HEADERS)
 
 # The plugin for s3:// and gs:// is a workspace of its own. STORE_ENV is added to Cargo's environment for it.
-.PHONY: object-store install-object-store test-object-store
+.PHONY: object-store test-object-store
 STORE_PLUGIN := $(OUT)/lib/libmillrace_object_store.so
-STORE_FLAGS := --locked --profile $(PROFILE) --manifest-path src/object_store/Cargo.toml --target-dir $(CARGO_TARGET_DIR)
+STORE_FLAGS := --locked $(PROFILE_FLAGS) --manifest-path src/object_store/Cargo.toml --target-dir $(CARGO_TARGET_DIR)
 STORE_TESTS := $(patsubst %.c,$(OUT)/%,$(wildcard capi-tests/object_store/*.c))
 WITH_S3_SERVER := LD_LIBRARY_PATH=$(OUT)/lib OBJECT_STORE_PLUGIN=$(STORE_PLUGIN) capi-tests/object_store/with_server.py
 export WEED ?= $(shell command -v weed)
 
 ifeq ($(OBJECT_STORE),yes)
 all: object-store
-install: install-object-store
 endif
 
 object-store:
 	$(STORE_ENV) $(CARGO) build $(STORE_FLAGS)
 	install -C -D $(OUT)/$(notdir $(STORE_PLUGIN)) $(STORE_PLUGIN)
-
-install-object-store: object-store
-	install -D -m 755 -t "$(DESTDIR)$(PREFIX)/lib" $(STORE_PLUGIN)
 
 $(STORE_TESTS): capi-tests/object_store/store.h
 
@@ -241,3 +226,5 @@ op-table:
 
 clean:
 	$(CARGO) clean
+
+include src/packaging/rules.mk
