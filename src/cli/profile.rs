@@ -273,7 +273,8 @@ impl Profile<'_> {
             .take(listed)
             .map(|total| figures(total, 0));
         format!(
-            "{}\n{steps}\n{}\n{} in {}{}.\nOne core, with {}, peaks at {:.1} GFLOP/s, and copies {:.1} GB/s within 4 MB and {:.1} GB/s within 256 MB.\n",
+            "{}\n{steps}\n{}\n{} in {}{}.\nOne core, with {}, peaks at {:.1} GFLOP/s, \
+             and copies {:.1} GB/s within 4 MB and {:.1} GB/s within 256 MB.\n",
             self.call.heading(),
             table(">>>>><", [heading()].into_iter().chain(kinds)),
             time(self.seconds),

@@ -62,8 +62,10 @@ functions! {
     TF_NewSessionOptions() -> Object;
     TF_SetConfig(Object, *const u8, usize, Object);
     TF_NewSession(Object, Object, Object) -> Object;
-    TF_LoadSessionFromSavedModel(Object, Object, *const c_char, *const *const c_char, c_int, Object, Object, Object) -> Object;
-    TF_SessionRun(Object, Object, *const Output, *const Object, c_int, *const Output, *mut Object, c_int, *const Object, c_int, Object, Object);
+    TF_LoadSessionFromSavedModel(Object, Object, *const c_char, *const *const c_char, c_int,
+        Object, Object, Object) -> Object;
+    TF_SessionRun(Object, Object, *const Output, *const Object, c_int,
+        *const Output, *mut Object, c_int, *const Object, c_int, Object, Object);
     TF_AllocateTensor(c_int, *const i64, c_int, usize) -> Object;
     TF_DeleteTensor(Object);
     TF_TensorType(Object) -> c_int;

@@ -228,7 +228,8 @@ fn tensor(
     };
     let dims = dims.with_context(|| {
         format!(
-            "its {} of {} cannot fill the input '{name}' of shape {shape}. Give each example a row, with no other columns",
+            "its {} of {} cannot fill the input '{name}' of shape {shape}. \
+             Give each example a row, with no other columns",
             counted(height, "row"),
             counted(width, "cell")
         )

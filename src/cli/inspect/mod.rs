@@ -220,10 +220,14 @@ fn graph_text(survey: &Survey) -> String {
     text += &table("  <<<<", ops.chunks(4).map(<[_]>::to_vec));
 
     if survey.lacks_values {
-        text += "\nIts variables come without values. Freeze the graph, or export a SavedModel with its variables folder.\n";
+        text += "\nIts variables come without values, so `millrace run` cannot use it. Freeze the \
+                 graph, or export a SavedModel with its variables folder.\n";
     }
     if survey.problems.is_empty() {
-        return text + "\nMillrace can run it.\n";
+        return match survey.lacks_values {
+            true => text + "Millrace has all of its ops.\n",
+            false => text + "\nMillrace can run it.\n",
+        };
     }
     text += "\nMillrace cannot run all of it.\n";
     text.extend(

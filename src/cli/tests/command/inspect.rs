@@ -17,7 +17,8 @@ fn a_saved_model_is_described() {
         (&json!("SavedModel"), &json!(["serve"]))
     );
     let pixels = json!({
-        "name": "pixels", "dtype": "float", "shape": [null, 8, 8, 1], "tensor": "serving_default_pixels:0", "optional": false,
+        "name": "pixels", "dtype": "float", "shape": [null, 8, 8, 1],
+        "tensor": "serving_default_pixels:0", "optional": false,
     });
     assert_eq!(graph["signatures"][0]["inputs"], json!([pixels]));
     assert_eq!(
@@ -78,6 +79,25 @@ fn a_graph_implies_its_signature() {
             json!({"y": 3})
         );
     }
+}
+
+#[test]
+fn a_graph_that_is_not_frozen_is_pointed_out() {
+    let scratch = Scratch::new();
+    let variable = r#"
+        node {
+          name: "v" op: "VariableV2"
+          attr { key: "dtype" value { type: DT_INT32 } } attr { key: "shape" value { shape {} } }
+        }
+        node { name: "z" op: "Mul" input: "y" input: "v" attr { key: "T" value { type: DT_INT32 } } }
+    "#;
+    scratch.write("graph.pbtxt", [GRAPH, variable].concat());
+    let text = scratch.prints("inspect graph.pbtxt", 0);
+    assert!(
+        text.contains("1 variable") && text.contains("Freeze the graph"),
+        "{text}"
+    );
+    assert!(!text.contains("can run it"), "{text}");
 }
 
 #[test]
