@@ -132,7 +132,18 @@ fn holds_locally(folder: &Path, name: &Path) -> Option<bool> {
         .strip_prefix(folder)
         .or(name.strip_prefix(&real_folder)))
     .ok()?;
-    if rest.components().any(|part| part == Component::ParentDir) {
+    if name.as_os_str().len() >= libc::PATH_MAX as usize
+        || rest.components().any(|part| part == Component::ParentDir)
+    {
+        return Some(false);
+    }
+    // With two, a few links would give a tree more names than a search could ever list.
+    let below = name.ancestors().take(rest.components().count());
+    if below
+        .filter(|place| place.is_symlink() && place.is_dir())
+        .nth(1)
+        .is_some()
+    {
         return Some(false);
     }
     for place in name.ancestors() {
@@ -165,7 +176,28 @@ fn holds_by_name(folder: &[u8], name: &[u8]) -> bool {
 mod tests {
     use super::*;
 
-    /// `capi-tests/untrusted.c` has the local names.
+    #[test]
+    fn links_that_loop_do_not_multiply_the_names() {
+        let folder = tempfile::tempdir().unwrap();
+        let at = |name: &str| format!("{}/{name}", folder.path().display());
+        crate::write(at("words"), b"mill").unwrap();
+        for (link, target) in [("a", "."), ("b", "."), ("alias", "words")] {
+            std::os::unix::fs::symlink(target, at(link)).unwrap();
+        }
+        assert!(crate::read(at("a/b/words")).is_ok());
+
+        let mut confinement = Confinement::default();
+        confinement.allow(at("").as_bytes(), Access::Read).unwrap();
+        let _confined = Arc::new(confinement).enter();
+        assert_eq!(crate::read(at("a/alias")).unwrap(), b"mill");
+        let refusal = crate::read(at("a/b/words")).unwrap_err();
+        assert_eq!(refusal.code(), millrace_tensor::Code::PermissionDenied);
+        let count = |pattern: &str| crate::matching(at(pattern).as_bytes()).unwrap().len();
+        assert_eq!(count("*/words"), 2);
+        assert_eq!(count(&("*/".repeat(40) + "words")), 0);
+    }
+
+    /// `capi-tests/untrusted.c` has the other local names.
     #[test]
     fn a_uri_must_lead_down_from_its_folder() {
         let mut confinement = Confinement::default();

@@ -6,6 +6,9 @@ use std::ops::Range;
 use millrace_proto::{TensorSliceProto, tensor_slice_proto::Extent};
 use millrace_tensor::{Cell, Dims, Result, Shape, Tensor, bail, ensure, error, to_size, with_cell};
 
+/// A grid of 256 by 256 slices stays below it.
+const MOST_COMPARISONS: usize = 1 << 24;
+
 /// A start and a length for each dimension; `None` takes all of one.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct Slice(Vec<Option<(usize, usize)>>);
@@ -166,12 +169,31 @@ impl Region {
     /// Checks that each element is in exactly one of `parts`.
     pub(super) fn check_tiled_by<'a>(&self, parts: impl Iterator<Item = &'a Self>) -> Result<()> {
         let mut parts: Vec<_> = parts.map(|part| part.overlap(self)).collect();
-        // Variables are mostly cut along the first dimension, and then each part meets few others.
-        let rows = |part: &Self| part.0.first().cloned().unwrap_or(0..1);
+        // Variables are cut along one axis, and along that each part meets few others.
+        let narrowest = |&axis: &usize| {
+            let lengths = parts.iter().map(|part| part.0[axis].len() as u128);
+            lengths.sum::<u128>() / self.0[axis].len().max(1) as u128
+        };
+        let axis = (0..self.0.len()).min_by_key(narrowest);
+        let rows = |part: &Self| axis.map_or(0..1, |axis| part.0[axis].clone());
         parts.sort_by_key(|part| rows(part).start);
+        let near = |index: usize| {
+            let (later, end) = (&parts[index + 1..], rows(&parts[index]).end);
+            &later[..later.partition_point(|next| rows(next).start < end)]
+        };
+        if (0..parts.len())
+            .map(|index| near(index).len())
+            .sum::<usize>()
+            > MOST_COMPARISONS
+        {
+            bail!(
+                ResourceExhausted,
+                "checking {} slices for overlaps would take more than {MOST_COMPARISONS} comparisons",
+                parts.len()
+            );
+        }
         for (index, part) in parts.iter().enumerate() {
-            let mut near =
-                (parts[index + 1..].iter()).take_while(|next| rows(next).start < rows(part).end);
+            let mut near = near(index).iter();
             if let Some(other) = near.find(|other| !other.overlap(part).is_empty()) {
                 bail!(
                     DataLoss,
@@ -233,4 +255,30 @@ pub(super) fn copy_overlap(
         }
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use millrace_tensor::Code;
+
+    use super::*;
+
+    fn check_grid(rows: usize, columns: usize) -> Result<()> {
+        let cell = |at: usize| [at / columns, at % columns].map(|start| start..start + 1);
+        let parts: Vec<_> = (0..rows * columns)
+            .map(|at| Region(cell(at).into()))
+            .collect();
+        Region(vec![0..rows, 0..columns]).check_tiled_by(parts.iter())
+    }
+
+    #[test]
+    fn many_slices_are_checked_quickly_or_refused() {
+        check_grid(1, 20_000).unwrap();
+        check_grid(20_000, 1).unwrap();
+        check_grid(7, 9).unwrap();
+        assert_eq!(
+            check_grid(330, 330).unwrap_err().code(),
+            Code::ResourceExhausted
+        );
+    }
 }

@@ -3,21 +3,47 @@
 
 #![no_main]
 
+use std::hint::black_box;
 use std::path::Path;
 use std::sync::LazyLock;
-use std::{env, fs, process};
+use std::{env, fs, panic, process};
 
-use libfuzzer_sys::{fuzz_mutator, fuzz_target, fuzzer_mutate, sandbox};
-use millrace_fuzz::{Random, TARGETS, Target, mutate};
+use libfuzzer_sys::{fuzz_mutator, fuzz_target, fuzzer_mutate};
+use millrace_fuzz::{Random, TARGETS, Target, mutate, sandbox};
 
-static TARGET: LazyLock<&Target> = LazyLock::new(|| match env::var("FUZZ_TARGET") {
-    Ok(name) => Target::named(&name).expect("FUZZ_TARGET names a target"),
-    Err(_) => {
+/// Faults that only guidance by coverage finds, to show that the build has it.
+const PLANTED: &[Target] = &[
+    planted("planted-panic", |input| {
+        _ = panic::catch_unwind(|| assert!(!is_magic(input), "planted"));
+    }),
+    planted("planted-leak", |input| {
+        _ = is_magic(input).then(|| black_box(input.to_vec()).leak());
+    }),
+];
+
+const fn planted(name: &'static str, run: fn(&[u8])) -> Target {
+    let (seeds, cases) = (Vec::new, 0);
+    Target {
+        name,
+        run,
+        seeds,
+        cases,
+    }
+}
+
+fn is_magic(input: &[u8]) -> bool {
+    matches!(input, [b'm', b'i', b'l', b'l', b'r', b'a', b'c', b'e', ..])
+}
+
+static TARGET: LazyLock<&Target> = LazyLock::new(|| {
+    let Ok(name) = env::var("FUZZ_TARGET") else {
         TARGETS
             .iter()
             .for_each(|target| println!("{}", target.name));
         process::exit(0);
-    }
+    };
+    let planted = PLANTED.iter().find(|target| target.name == name);
+    (Target::named(&name).or(planted)).expect("FUZZ_TARGET names a target")
 });
 
 fn start() {

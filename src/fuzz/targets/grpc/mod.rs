@@ -8,7 +8,7 @@ use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use http_body_util::{BodyExt, Full};
-use millrace_cluster::rpc::{Routes, block_on, within};
+use millrace_cluster::rpc::{Routes, block_on, spawn, within};
 use millrace_cluster::{Server, Task, routes};
 use millrace_exec::Trust;
 use millrace_kernels::registry;
@@ -53,6 +53,9 @@ struct Call {
     /// Follows the messages without a prefix of its own.
     #[prost(bytes = "vec", tag = 4)]
     tail: Vec<u8>,
+    /// Whether the conversation goes on without the answer.
+    #[prost(bool, tag = 5)]
+    is_left_open: bool,
 }
 
 /// Gives a field of a request the value of the first field of an earlier response.
@@ -73,11 +76,16 @@ impl Conversation {
         );
         // It is never started, so it accepts no connection either.
         let server = Server::new(registry().clone(), &seeds::server()).unwrap();
-        let mut responses = Vec::new();
+        let (mut responses, mut open) = (Vec::new(), Vec::new());
         for call in self.calls.iter().take(MOST_CALLS) {
             let body = with_incarnation(call.body(&responses), server.task().incarnation());
-            let response = answer(server.task().clone(), &call.method, body);
-            responses.push(block_on(within(Some(patience), response)));
+            let response = answer(server.task().clone(), call.method.clone(), body);
+            responses.push(if call.is_left_open {
+                open.push(spawn(response));
+                Ok(Bytes::new())
+            } else {
+                block_on(within(Some(patience), response))
+            });
         }
         responses
     }
@@ -130,8 +138,8 @@ fn with_incarnation(mut body: Vec<u8>, incarnation: u64) -> Vec<u8> {
     body
 }
 
-async fn answer(task: Arc<Task>, method: &str, body: Vec<u8>) -> Result<Bytes> {
-    let paths = ROUTES.paths().filter(|path| path.ends_with(method));
+async fn answer(task: Arc<Task>, method: String, body: Vec<u8>) -> Result<Bytes> {
+    let paths = ROUTES.paths().filter(|path| path.ends_with(&method));
     let request = http::Request::post(paths.min().unwrap_or("/"));
     let request = request
         .body(Body::new(Full::new(Bytes::from(body))))

@@ -55,11 +55,9 @@ pub(super) fn all() -> Vec<Vec<u8>> {
 
 /// A seed that is refused early would leave its handlers unsearched.
 fn refusals(calls: &[Call]) -> Vec<String> {
-    // These ask for what nobody has sent, and so can only fail or wait.
-    const FAILING: [&str; 2] = ["/RecvBuf", "/PollForError"];
-    let mut calls = calls.to_vec();
-    calls.retain(|call| !FAILING.contains(&&*call.method));
-    let conversation = Conversation { calls };
+    let conversation = Conversation {
+        calls: calls.into(),
+    };
     let responses = conversation.hold(Duration::from_secs(60));
     let refusal = |(call, response): (&Call, Result<_>)| {
         Some(format!("{}: {}", call.method, response.err()?))
@@ -88,6 +86,8 @@ pub(super) fn server() -> ServerDef {
 fn call(method: &str, request: impl Message) -> Call {
     with!(Call {
         method: format!("/{method}"),
+        // These wait for what may never come.
+        is_left_open: ["RecvBuf", "PollForError"].contains(&method),
         messages: vec![request.encode_to_vec()]
     })
 }
