@@ -4,6 +4,8 @@
 # make demo               classify handwritten digits from C
 # make test               every test (test-rust, test-c, test-examples and test-object-store run one kind)
 # make test-tensorflow    load models that were saved from C in TensorFlow, which $PYTHON must have
+# make test-beside        the library and Python's TensorFlow in one process, if $PYTHON has it
+# make test-valgrind      the C tests under valgrind; ONLY=names picks tests
 # make test-cluster       servers in processes of their own, and TensorFlow's too if $PYTHON has it; ONLY=names picks tests
 # make fuzz               each fuzz target under cargo-fuzz for FUZZ_SECONDS (600); ONLY=names picks targets
 # make bench              the C benchmarks, in target/release/benches; they time any libtensorflow.so.2
@@ -52,7 +54,7 @@ $(COMMAND): FORCE
 	$(CARGO) build $(PROFILE_FLAGS) $(CARGO_FLAGS) --bin millrace
 
 # Cargo cannot give a cdylib's symbols a version, so the shared library is linked here. It is never unloaded
-# (nodelete), because its worker threads may outlive a dlclose.
+# (nodelete), so that a dlclose is safe while a session exists, or while a thread is still on its way out.
 $(LIBRARY): $(ARCHIVE) src/capi/exports.map
 	@mkdir -p $(@D)
 	$(CC) -shared -o $@ -Wl,--whole-archive $< -Wl,--no-whole-archive \
@@ -92,6 +94,12 @@ $(OUT)/%.linked.so: %.cc $(PLUGIN_NEEDS) | $(LIBRARY)
 	$(CXX) -std=c++17 $(PLUGIN_FLAGS) -L$(OUT)/lib -ltensorflow_framework
 
 $(C_TESTS): | $(TEST_PLUGINS)
+$(OUT)/capi-tests/unload: private override LDFLAGS += -Wl,--as-needed
+$(OUT)/capi-tests/nulls: private override CFLAGS += -O0 -I$(OUT)/capi-tests
+$(OUT)/capi-tests/nulls: $(OUT)/capi-tests/null_calls.h
+$(OUT)/capi-tests/null_calls.h: capi-tests/nulls/generate.py capi-tests/nulls.c $(HEADERS)
+	@mkdir -p $(@D)
+	python3 $< > $@
 $(OUT)/capi-tests/file_systems $(OUT)/capi-tests/file_plugins: | $(OUT)/c-examples/plugins/file_system/plugin.so
 
 $(OUT)/c-examples/plugins/%/host: c-examples/plugins/%/host.c $(HEADERS) | $(LIBRARY)
@@ -110,6 +118,7 @@ $(OUT)/c-examples/rust-digits: c-examples/rust/digits.rs | $(LIBRARY)
 # The benchmarks load a library when they run, so they are built without one.
 bench: $(patsubst %.c,$(OUT)/%,$(wildcard benches/*.c))
 
+$(OUT)/benches/large_graphs: capi-tests/large_graphs.h
 $(OUT)/benches/%: benches/%.c benches/harness.h $(HEADERS)
 	@mkdir -p $(@D)
 	$(CC) -std=c11 -D_GNU_SOURCE $(WARNINGS) $(CFLAGS) -Iinclude -o $@ $< $(LDFLAGS) $(SYSTEM_LIBS)
@@ -118,7 +127,7 @@ demo: $(OUT)/c-examples/digits
 	@$(RUNNER) $< c-examples/digits-model c-examples/digits.txt
 
 test: test-rust
-	@$(MAKE) --no-print-directory test-c test-cluster test-examples $(if $(filter yes,$(OBJECT_STORE)),test-object-store)
+	@$(MAKE) --no-print-directory test-c test-cluster test-beside test-examples $(if $(filter yes,$(OBJECT_STORE)),test-object-store)
 
 test-rust:
 	$(CARGO) test --workspace
@@ -136,6 +145,20 @@ PYTHON ?= python3
 $(OUT)/capi-tests/tensorflow/tune: private SYSTEM_LIBS += -Wl,-rpath,'$$ORIGIN/../../lib'
 test-tensorflow: $(addprefix $(OUT)/capi-tests/,save_model tensorflow/tune)
 	$(PYTHON) capi-tests/tensorflow/saving.py $(OUT)/capi-tests
+
+.PHONY: test-beside
+test-beside: $(LIBRARY)
+	@if $(PYTHON) -c 'import importlib.util as u; exit(not u.find_spec("tensorflow"))'; then \
+	  printf '%s\n' first second | TF_CPP_MIN_LOG_LEVEL=3 xargs -n 1 -P 2 $(PYTHON) -B capi-tests/tensorflow/beside.py $(LIBRARY); \
+	else echo "$(PYTHON) has no TensorFlow, so the library was not run beside it."; test -z "$$NEED_TENSORFLOW"; fi
+
+# These replace malloc, look at the process itself, or would take minutes.
+NOT_UNDER_VALGRIND := allocation cores fork guest large_graphs nulls save_interrupted steady_memory tape_deep tape_memory unload
+.PHONY: test-valgrind
+$(OUT)/capi-tests/valgrind/canary: private SYSTEM_LIBS += -Wl,-rpath,'$$ORIGIN/../../lib'
+test-valgrind: $(OUT)/capi-tests/valgrind/canary \
+  $(if $(ONLY),$(ONLY:%=$(OUT)/capi-tests/%),$(filter-out $(NOT_UNDER_VALGRIND:%=$(OUT)/capi-tests/%),$(C_TESTS)))
+	@capi-tests/valgrind/run $^
 
 .PHONY: test-cluster
 CLUSTER_TESTS := $(patsubst %.c,$(OUT)/%,$(wildcard \

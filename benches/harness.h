@@ -36,7 +36,7 @@ static inline _Noreturn void fail(const char* format, ...) {
   X(AddInput) X(AllocateTensor) X(DataTypeSize) X(DeleteTensor) X(FinishOperation) X(GetCode) X(GraphOperationByName) \
   X(LoadSessionFromSavedModel) X(Message) X(NewBuffer) X(NewGraph) X(NewOperation) X(NewSession) X(NewSessionOptions) \
   X(NewStatus) X(SessionRun) X(SetAttrShape) X(SetAttrType) X(SetConfig) X(TensorData) X(TensorElementCount)          \
-  X(TensorType)
+  X(TensorType) X(AddGradients) X(GraphImportGraphDef) X(NewImportGraphDefOptions)
 // clang-format on
 
 // `tf.NewGraph` is the loaded library's `TF_NewGraph`.

@@ -1,30 +1,13 @@
 /* Memory stays flat while the example network trains on tapes. */
 
-#include <malloc.h>
-#include <unistd.h>
-
 #include "../c-examples/tape_network.h"
-#include "check.h"
+#include "process.h"
 
 enum { WARM_STEPS = 100, STEPS = 10000, SLACK = 4096 };
 
-static long bytes_in_use(void) {
-  struct mallinfo2 info = mallinfo2();
-  return (long)(info.uordblks + info.hblkhd);
-}
-
-/* Blocks in glibc's cache count as used, and it goes on filling for thousands of steps. */
-static void restart_without_cache(char **argv) {
-  const char *name = "GLIBC_TUNABLES", *no_cache = "glibc.malloc.tcache_count=0", *present = getenv(name);
-  if (present && !strcmp(present, no_cache)) return;
-  setenv(name, no_cache, 1);
-  execv("/proc/self/exe", argv);
-  FAIL("cannot restart");
-}
-
 int main(int argc, char **argv) {
   (void)argc;
-  restart_without_cache(argv);
+  restart_without_malloc_cache(argv);
   float pixels[PIXELS], loss = 0;
   for (int i = 0; i < PIXELS; i++) pixels[i] = (float)(i % 5) / 4;
   long at_start = bytes_in_use(), before = 0;

@@ -1,20 +1,9 @@
 /* Sessions run from many threads at once, keep to their thread count, and free lent memory on the caller's thread. */
 
-#include <dirent.h>
-#include <pthread.h>
-
 #include "model.h"
+#include "process.h"
 
 enum { CALLERS = 6, ROUNDS = 50, SMALL_STACK = 256 << 10, SIDE = 384 };
-
-static int thread_count(void) {
-  DIR *tasks = opendir("/proc/self/task");
-  CHECK(tasks);
-  int count = 0;
-  for (struct dirent *entry; (entry = readdir(tasks));) count += entry->d_name[0] != '.';
-  closedir(tasks);
-  return count;
-}
 
 static pthread_t main_thread;
 static int releases;

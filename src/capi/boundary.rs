@@ -22,29 +22,27 @@ use std::sync::Once;
 use std::{slice, thread};
 
 use bytes::Bytes;
+use millrace_host as host;
 use millrace_tensor::{Error, Result, ensure, error};
 
 use crate::tf_status::TF_Status;
 
 thread_local! {
-    /// Whether this thread is inside [`guard`].
-    static GUARDED: Cell<bool> = const { Cell::new(false) };
     /// The place in the source of this thread's last guarded panic.
     static PANIC_PLACE: Cell<Option<String>> = const { Cell::new(None) };
 }
 
 /// Runs a function's body, and reports its outcome in `status`, if there is one. A panic becomes
-/// `TF_INTERNAL`. Success allocates nothing.
+/// `TF_INTERNAL`, and a fork on another thread waits for it. Success allocates nothing.
 #[inline]
 pub fn guard<T>(status: Option<&mut TF_Status>, body: impl FnOnce() -> Result<T>) -> Option<T> {
     static HOOK: Once = Once::new();
+    let _inside = host::enter();
     // The hook cannot be changed while a host's destructor calls us during its own panic.
     if !HOOK.is_completed() && !thread::panicking() {
         HOOK.call_once(silence_our_panics);
     }
-    let outer = GUARDED.replace(true);
     let outcome = panic::catch_unwind(AssertUnwindSafe(body));
-    GUARDED.set(outer);
     let result = outcome.unwrap_or_else(|payload| Err(panic_error(&*payload)));
     if let Some(status) = status {
         status.report(result.as_ref().err());
@@ -84,7 +82,7 @@ fn silence_our_panics() {
         // The pool hands a worker's panic to the thread that called the library.
         let on_worker =
             (thread::current().name()).is_some_and(|name| name.starts_with("millrace-"));
-        if GUARDED.get() {
+        if host::is_inside() {
             let place = info.location().map(ToString::to_string);
             _ = PANIC_PLACE.try_with(|last| last.set(place));
         } else if !on_worker {
@@ -253,7 +251,7 @@ mod tests {
         assert_eq!((answer, status.code), (None, Code::Internal));
         let message = status.message().to_str().unwrap();
         assert!(message.contains("boundary.rs") && message.ends_with("7 went\\0wrong"));
-        assert!(!GUARDED.get());
+        assert!(!host::is_inside());
 
         assert_eq!(guard(Some(&mut status), || Ok(1)), Some(1));
         assert_eq!((status.code, status.message()), (Code::Ok, c""));

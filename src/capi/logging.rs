@@ -4,10 +4,9 @@
 
 use std::env;
 use std::ffi::{c_char, c_int};
-use std::io::{Write, stderr};
 use std::sync::OnceLock;
 
-use millrace_exec::log::{self, Severity};
+use millrace_exec::log::{self, Console, Severity};
 
 use crate::boundary::c_str;
 
@@ -47,7 +46,7 @@ unsafe extern "C" fn millrace_log(level: c_int, text: *const c_char) {
         1 => log::write(Severity::Warning, text),
         2 => log::write(Severity::Error, text),
         3 => {
-            _ = writeln!(stderr(), "Millrace Fatal: {text}");
+            Console::Error.write(format!("Millrace Fatal: {text}\n").as_bytes());
             // The caller's code after a fatal message was written never to be reached.
             std::process::abort()
         }

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use millrace_exec::Registry;
+use millrace_host::Condvar;
 use millrace_tensor::{Result, bail, error};
-use parking_lot::{Condvar, Mutex};
+use parking_lot::Mutex;
 
 use crate::messages::ServerDef;
 use crate::rpc::{Listener, split_address};
@@ -59,7 +60,7 @@ impl Server {
             listener,
             target: format!("grpc://{bound}"),
             phase: Mutex::new(Phase::New),
-            stopped: Condvar::new(),
+            stopped: Condvar::default(),
         })
     }
 

@@ -1,14 +1,15 @@
-//! The floating-point mode in which denormal numbers count as zero.
+//! The floating-point mode in which the library computes.
 
 use std::marker::PhantomData;
 
 /// Makes this thread treat denormal inputs and results as zero, until dropped.
 ///
-/// Arithmetic on denormals can be a hundred times slower than on other numbers.
+/// Arithmetic on denormals can be a hundred times slower than on other numbers. The thread also
+/// rounds to nearest and traps on nothing, whatever the host has chosen for its own arithmetic.
 #[derive(Debug)]
 #[must_use = "the mode is restored when the guard is dropped"]
 pub struct FlushDenormals {
-    /// The flush bits that the guard has flipped.
+    /// The bits that the guard has flipped.
     changed: mode::Word,
     /// The mode belongs to a thread, so the guard must stay on it.
     not_send: PhantomData<*const ()>,
@@ -30,7 +31,7 @@ impl FlushDenormals {
     #[inline]
     fn set(bits: mode::Word) -> Self {
         let before = mode::read();
-        let changed = (before & mode::FLUSH) ^ bits;
+        let changed = (before & mode::CONTROL) ^ (mode::USUAL | bits);
         if changed != 0 {
             mode::write(before ^ changed);
         }
@@ -63,6 +64,10 @@ mod mode {
     pub type Word = u32;
     /// MXCSR's flush-to-zero and denormals-are-zero bits.
     pub const FLUSH: Word = 1 << 15 | 1 << 6;
+    /// Every exception is masked, and rounding is to nearest.
+    pub const USUAL: Word = 0x1f80;
+    /// All but the record of past exceptions.
+    pub const CONTROL: Word = 0xffc0;
 
     #[inline]
     pub fn read() -> Word {
@@ -74,7 +79,8 @@ mod mode {
 
     #[inline]
     pub fn write(word: Word) {
-        // SAFETY: callers change only the flush bits, which affect only the values of tiny results.
+        // SAFETY: callers change only the control bits, and set those that Rust assumes, but for
+        // the flush bits, which affect only the values of tiny results.
         unsafe { asm!("ldmxcsr [{}]", in(reg) &raw const word, options(nostack)) };
     }
 }
@@ -86,6 +92,9 @@ mod mode {
     pub type Word = u64;
     /// FPCR's flush-to-zero bit, which covers inputs too.
     pub const FLUSH: Word = 1 << 24;
+    pub const USUAL: Word = 0;
+    /// That bit, the rounding mode and the traps.
+    pub const CONTROL: Word = FLUSH | 3 << 22 | 0x9f00;
 
     #[inline]
     pub fn read() -> Word {
@@ -97,7 +106,8 @@ mod mode {
 
     #[inline]
     pub fn write(word: Word) {
-        // SAFETY: callers change only the flush bit, which affects only the values of tiny results.
+        // SAFETY: callers change only the control bits, and set those that Rust assumes, but for
+        // the flush bit, which affects only the values of tiny results.
         unsafe { asm!("msr fpcr, {}", in(reg) word, options(nostack, preserves_flags)) };
     }
 }
@@ -107,6 +117,8 @@ mod mode {
 mod mode {
     pub type Word = u32;
     pub const FLUSH: Word = 0;
+    pub const USUAL: Word = 0;
+    pub const CONTROL: Word = 0;
 
     pub fn read() -> Word {
         0

@@ -12,6 +12,7 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::thread::{self, JoinHandle, Thread};
 use std::time::{Duration, Instant};
 
+use millrace_host::{self as host, ProcessBound};
 use once_cell::sync::Lazy;
 
 use crate::FlushDenormals;
@@ -25,9 +26,9 @@ const MAX_THREADS: usize = 1024;
 
 /// A fixed number of lanes that run the tasks of one loop at a time.
 pub struct ThreadPool {
-    shared: Arc<Shared>,
-    workers: OnceLock<Workers>,
-    busy: AtomicBool,
+    threads: usize,
+    /// Locked by the caller whose loop is running. A forked child starts workers of its own.
+    workers: Mutex<Option<ProcessBound<Workers>>>,
     around: Option<Arc<Around>>,
 }
 
@@ -35,9 +36,8 @@ pub struct ThreadPool {
 type Around = dyn Fn(&dyn Fn()) + Send + Sync;
 
 struct Workers {
+    shared: Arc<Shared>,
     handles: Vec<JoinHandle<()>>,
-    /// The process that started them. A forked child has the handles but not the threads.
-    process: u32,
 }
 
 struct Shared {
@@ -69,17 +69,9 @@ struct Job<'a> {
 impl ThreadPool {
     /// A pool of `threads` lanes, of which the caller is one. Workers start on first use.
     pub fn new(threads: usize) -> Self {
-        let lanes = (0..threads.clamp(1, MAX_THREADS)).map(|_| Lane::default());
-        let shared = Shared {
-            lanes: lanes.collect(),
-            epoch: AtomicUsize::new(0),
-            job: AtomicPtr::default(),
-            stop: AtomicBool::new(false),
-        };
         Self {
-            shared: Arc::new(shared),
-            workers: OnceLock::new(),
-            busy: AtomicBool::new(false),
+            threads: threads.clamp(1, MAX_THREADS),
+            workers: Mutex::new(None),
             around: None,
         }
     }
@@ -100,7 +92,7 @@ impl ThreadPool {
     /// The number of lanes, the caller's included.
     #[inline]
     pub fn threads(&self) -> usize {
-        self.shared.lanes.len()
+        self.threads
     }
 
     /// Calls `body(task, lane)` for each task in `0..tasks`, and returns when all are done.
@@ -118,14 +110,24 @@ impl ThreadPool {
         self.run_dyn(tasks, &body);
     }
 
+    /// Ends the workers, unless a loop is running. A later loop starts new ones.
+    pub fn dismiss(&self) {
+        drop(self.workers.try_lock().map(|mut workers| workers.take()));
+    }
+
     fn run_dyn(&self, tasks: usize, body: &(dyn Fn(usize, usize) + Sync)) {
         let shareable = self.threads() > 1 && (2..usize::MAX / MAX_THREADS).contains(&tasks);
-        if !shareable || self.busy.swap(true, Acquire) {
+        let Some(mut workers) = shareable.then(|| self.workers.try_lock().ok()).flatten() else {
             return (0..tasks).for_each(|task| body(task, 0));
-        }
-        self.workers.get_or_init(|| self.start_workers());
-
-        let shared = &*self.shared;
+        };
+        // A task that paused for a fork would leave the other lanes at work.
+        let _inside = host::enter();
+        let shared = loop {
+            match workers.as_ref().and_then(ProcessBound::get) {
+                Some(running) => break &*running.shared,
+                None => *workers = Some(ProcessBound::new(Workers::start(self))),
+            }
+        };
         let job = Job {
             body,
             tasks,
@@ -142,7 +144,7 @@ impl ThreadPool {
         shared.epoch.fetch_add(1, SeqCst);
         shared.work(0);
         spin_until(Duration::MAX, || job.unfinished.load(Acquire) == 0);
-        self.busy.store(false, Release);
+        drop(workers);
 
         if let Some(panic) = job
             .panic
@@ -152,21 +154,29 @@ impl ThreadPool {
             resume_unwind(panic);
         }
     }
+}
 
-    fn start_workers(&self) -> Workers {
+impl Workers {
+    #[cold]
+    fn start(pool: &ThreadPool) -> Self {
+        let threads = pool.threads;
+        let shared = Arc::new(Shared {
+            lanes: (0..threads).map(|_| Lane::default()).collect(),
+            epoch: AtomicUsize::new(0),
+            job: AtomicPtr::default(),
+            stop: AtomicBool::new(false),
+        });
         let spawn = |lane| {
-            let (shared, around) = (Arc::clone(&self.shared), self.around.clone());
+            let (shared, around) = (Arc::clone(&shared), pool.around.clone());
             let live = move || match around {
                 Some(around) => around(&|| shared.serve(lane)),
                 None => shared.serve(lane),
             };
             let builder = thread::Builder::new().name(format!("millrace-{lane}"));
-            builder.spawn(live).ok()
+            host::spawn(builder, live).ok()
         };
-        Workers {
-            handles: (1..self.threads()).map_while(spawn).collect(),
-            process: std::process::id(),
-        }
+        let handles = (1..threads).map_while(spawn).collect();
+        Self { shared, handles }
     }
 }
 
@@ -216,6 +226,7 @@ impl Shared {
 
     /// A worker's life.
     fn serve(&self, lane: usize) {
+        host::exempt_this_thread();
         let _flush = FlushDenormals::new();
         let me = &self.lanes[lane];
         me.thread.get_or_init(thread::current);
@@ -256,21 +267,12 @@ fn spin_until(limit: Duration, ready: impl Fn() -> bool) -> bool {
     }
 }
 
-impl Drop for ThreadPool {
+impl Drop for Workers {
     fn drop(&mut self) {
-        let Some(workers) = self.workers.take() else {
-            return;
-        };
-        if workers.process != std::process::id() {
-            return std::mem::forget(workers);
-        }
         self.shared.stop.store(true, SeqCst);
         self.shared.epoch.fetch_add(1, SeqCst);
-        workers
-            .handles
-            .iter()
-            .for_each(|handle| handle.thread().unpark());
-        for handle in workers.handles {
+        (self.handles.iter()).for_each(|handle| handle.thread().unpark());
+        for handle in self.handles.drain(..) {
             // A worker catches its tasks' panics, so there is nothing to report.
             let _ = handle.join();
         }
@@ -331,7 +333,9 @@ mod tests {
                 let half = std::hint::black_box(f32::MIN_POSITIVE) / 2.0;
                 assert_eq!(half.to_bits() == 0, lane != 0);
             });
-            while !pool.shared.lanes[1..]
+            let workers = pool.workers.lock().unwrap();
+            let shared = &workers.as_ref().and_then(ProcessBound::get).unwrap().shared;
+            while !shared.lanes[1..]
                 .iter()
                 .all(|lane| lane.parked.load(SeqCst))
             {

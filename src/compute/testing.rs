@@ -1,5 +1,7 @@
 //! What the routines' tests share.
 
+mod fence;
+
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 

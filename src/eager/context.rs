@@ -4,8 +4,10 @@ use std::ops::Deref;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use millrace_exec::fork::{check_whole, left_behind};
 use millrace_exec::{Device, LOCAL_TASK, Registry, Runtime, RuntimeOptions, Trust};
 use millrace_graph::OpSignature;
+use millrace_host::Birth;
 use millrace_proto::ConfigProto;
 use millrace_tape::FlowCache;
 use millrace_tensor::{Result, bail, error};
@@ -70,6 +72,7 @@ pub struct Shared {
     pub(crate) derived_names: Mutex<Vec<Arc<str>>>,
     /// How often each function was added and not removed. Its lock orders changes to the library.
     pub(crate) function_uses: Mutex<FxHashMap<Arc<str>, usize>>,
+    birth: Birth,
 }
 
 impl Context {
@@ -99,9 +102,28 @@ impl Context {
             derived: FlowCache::default(),
             derived_names: Mutex::default(),
             function_uses: Mutex::default(),
+            birth: Birth::now(),
         });
         let is_owner = true;
         Ok(Self { shared, is_owner })
+    }
+
+    /// The context, unless this is a forked child that cannot take it over.
+    #[inline]
+    pub fn usable(&self) -> Result<&Self> {
+        if self.birth.is_inherited() {
+            self.check_inheritance()?;
+        }
+        Ok(self)
+    }
+
+    #[cold]
+    fn check_inheritance(&self) -> Result<()> {
+        check_whole(self.birth, "the context")?;
+        match self.joined.is_inherited() {
+            true => Err(left_behind("a context in a cluster")),
+            false => Ok(()),
+        }
     }
 
     /// The same context, for work on another thread.
@@ -227,6 +249,10 @@ impl Drop for Context {
         if !self.is_owner {
             return;
         }
+        if self.usable().is_err() {
+            // Leaving the cluster would do so for the parent too.
+            return std::mem::forget(self.shared.clone());
+        }
         let reason = error!(Cancelled, "the context has been deleted");
         self.engine.runtime.cancellation().cancel(reason);
         self.cluster().inspect(|cluster| cluster.wind_down());
@@ -238,5 +264,9 @@ impl Drop for Context {
         }
         self.custom.clear();
         self.leave_cluster();
+        // Other threads may keep their references for long, or for good if a fork has left them behind.
+        let chosen = self.per_thread.queues();
+        (chosen.iter().chain(self.executor.queue())).for_each(|queue| queue.retire());
+        self.engine.runtime.pool().dismiss();
     }
 }

@@ -2,16 +2,17 @@
 
 use std::collections::{BTreeSet, VecDeque};
 use std::panic::{self, AssertUnwindSafe};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock, Weak};
 use std::thread;
 
+use millrace_host::{self as host, Birth, Condvar};
 use millrace_tensor::{Error, Result, Tensor, error};
-use parking_lot::{Condvar, Mutex, MutexGuard};
+use parking_lot::{Mutex, MutexGuard};
 
 use crate::SharedHandle;
 
-/// As much as a main thread usually has, since any op may run here.
-const STACK_BYTES: usize = 8 << 20;
+/// The queues that have had a thread, and the process in which they had it.
+static SERVED: Mutex<Option<(Birth, Vec<Weak<Queue>>)>> = Mutex::new(None);
 
 /// A reference to an executor. An asynchronous one's thread ends once the last reference has gone
 /// and its queue is empty.
@@ -22,8 +23,9 @@ struct Owner(Arc<Queue>);
 
 impl Drop for Owner {
     fn drop(&mut self) {
-        self.0.state.lock().is_closed = true;
-        self.0.arrived.notify_one();
+        // A thread that is ending drops its executors outside any call.
+        let _inside = host::enter();
+        self.0.retire();
     }
 }
 
@@ -62,14 +64,18 @@ impl Executor {
     }
 }
 
+type Work = Box<dyn FnOnce() -> Result<Vec<Tensor>> + Send>;
+
 struct Job {
     outputs: Vec<SharedHandle>,
-    work: Box<dyn FnOnce() -> Result<Vec<Tensor>> + Send>,
+    work: Work,
 }
 
 #[derive(Default)]
 struct State {
     jobs: VecDeque<Job>,
+    /// The outputs of the job that the thread has taken.
+    running: Option<Vec<SharedHandle>>,
     /// How many jobs were ever accepted, and how many of them have ended or been discarded.
     issued: usize,
     ended: usize,
@@ -78,8 +84,10 @@ struct State {
     next_ticket: usize,
     /// The failure of a job. Until it is cleared no other runs or is accepted.
     error: Option<Error>,
-    has_thread: bool,
-    is_closed: bool,
+    /// The process that has its thread, if any does.
+    thread: Option<Birth>,
+    /// Whether the thread ends when it runs out of jobs.
+    is_retiring: bool,
 }
 
 /// The jobs of an asynchronous executor.
@@ -98,28 +106,71 @@ impl Queue {
         outputs: Vec<SharedHandle>,
         work: impl FnOnce() -> Result<Vec<Tensor>> + Send + 'static,
     ) -> Result<()> {
-        let mut state = self.state.lock();
+        let mut state = self.lock();
         let is_full = |state: &mut State| {
             self.limit > 0 && state.issued - state.ended + state.tickets.len() >= self.limit
         };
         self.progressed.wait_while(&mut state, is_full);
         state.error.clone().map_or(Ok(()), Err)?;
-        if !state.has_thread {
-            let queue = self.clone();
-            let builder = thread::Builder::new().name("millrace-eager".into());
-            (builder.stack_size(STACK_BYTES).spawn(move || queue.serve()))
-                .map_err(|cause| error!(ResourceExhausted, "cannot start an executor: {cause}"))?;
-            state.has_thread = true;
+        state.is_retiring = false;
+        if state.thread.is_none() {
+            self.start(&mut state)?;
         }
         let work = Box::new(work);
         state.jobs.push_back(Job { outputs, work });
         state.issued += 1;
-        self.arrived.notify_one();
+        self.arrived.notify_all();
         Ok(())
     }
 
-    pub(crate) fn wait(&self) -> Result<()> {
+    /// The state, put right first if a fork has taken its thread away.
+    fn lock(self: &Arc<Self>) -> MutexGuard<'_, State> {
         let mut state = self.state.lock();
+        while state.thread.is_some_and(Birth::is_inherited) {
+            let discarded = self.take_over(&mut state);
+            MutexGuard::unlocked(&mut state, || drop(discarded));
+        }
+        state
+    }
+
+    /// Goes on with the parent's jobs, unless one was under way. Returns those that will never run.
+    #[cold]
+    fn take_over(self: &Arc<Self>, state: &mut State) -> VecDeque<Job> {
+        state.thread = None;
+        let (running, tickets) = (state.running.take(), std::mem::take(&mut state.tickets));
+        if running.is_some() || !tickets.is_empty() {
+            let error = error!(Aborted, "the process was forked while an op was under way");
+            (running.iter().flatten()).for_each(|handle| handle.fulfil(Err(error.clone())));
+            state.ended += usize::from(running.is_some());
+            return state.fail(error);
+        }
+        match (!state.jobs.is_empty()).then(|| self.start(state)) {
+            Some(Err(error)) => state.fail(error),
+            _ => VecDeque::new(),
+        }
+    }
+
+    fn start(self: &Arc<Self>, state: &mut State) -> Result<()> {
+        let (queue, builder) = (self.clone(), thread::Builder::new());
+        let builder = (builder.name("millrace-eager".into())).stack_size(host::FULL_STACK);
+        host::spawn(builder, move || queue.serve())
+            .map_err(|cause| error!(ResourceExhausted, "cannot start an executor: {cause}"))?;
+        state.thread = Some(Birth::now());
+        let (mut served, this) = (SERVED.lock(), Arc::downgrade(self));
+        let (_, queues) = served.get_or_insert_with(|| (Birth::now(), Vec::new()));
+        queues.retain(|queue| queue.strong_count() > 0 && !queue.ptr_eq(&this));
+        queues.push(this);
+        Ok(())
+    }
+
+    /// Ends the thread once it has no jobs. A later job starts another.
+    pub(crate) fn retire(&self) {
+        self.state.lock().is_retiring = true;
+        self.arrived.notify_all();
+    }
+
+    pub(crate) fn wait(self: &Arc<Self>) -> Result<()> {
+        let mut state = self.lock();
         let issued = state.issued;
         (self.progressed).wait_while(&mut state, |state| state.ended < issued);
         self.wait_for_tickets(&mut state)
@@ -132,31 +183,40 @@ impl Queue {
         state.error.clone().map_or(Ok(()), Err)
     }
 
-    pub(crate) fn clear_error(&self) {
-        self.state.lock().error = None;
+    pub(crate) fn clear_error(self: &Arc<Self>) {
+        self.lock().error = None;
     }
 
     fn serve(&self) {
-        while let Some(Job { outputs, work }) = self.next() {
+        host::finish_before_forks();
+        loop {
+            let _inside = host::enter();
+            let Some(work) = self.next() else { return };
             let outcome = panic::catch_unwind(AssertUnwindSafe(work))
                 .unwrap_or_else(|_| Err(error!(Internal, "a bug in Millrace: an op panicked")));
-            self.end(&outputs, outcome);
+            self.end(outcome);
         }
     }
 
-    fn next(&self) -> Option<Job> {
+    fn next(&self) -> Option<Work> {
         let mut state = self.state.lock();
-        let is_idle = |state: &mut State| state.jobs.is_empty() && !state.is_closed;
+        let is_idle = |state: &mut State| state.jobs.is_empty() && !state.is_retiring;
         self.arrived.wait_while(&mut state, is_idle);
-        state.jobs.pop_front()
+        let Some(Job { outputs, work }) = state.jobs.pop_front() else {
+            state.thread = None;
+            return None;
+        };
+        state.running = Some(outputs);
+        Some(work)
     }
 
     /// All of it happens under the lock, so that whoever sees a failed handle also finds the
     /// executor failed.
-    fn end(&self, outputs: &[SharedHandle], outcome: Result<Vec<Tensor>>) {
-        // Declared first, so that the jobs' inputs are freed after the lock is released.
-        let _discarded;
+    fn end(&self, outcome: Result<Vec<Tensor>>) {
+        // Declared first, so that the jobs' handles are freed after the lock is released.
+        let (outputs, _discarded);
         let mut state = self.state.lock();
+        outputs = state.running.take().unwrap_or_default();
         match outcome {
             Ok(tensors) => (outputs.iter().zip(tensors)).for_each(|(h, made)| h.fulfil(Ok(made))),
             Err(error) => {
@@ -167,6 +227,27 @@ impl Queue {
         state.ended += 1;
         self.progressed.notify_all();
     }
+}
+
+/// Waits for what some executor has promised.
+#[inline]
+pub(crate) fn awaited<T>(promise: &OnceLock<T>) -> &T {
+    promise.get().unwrap_or_else(|| {
+        take_over_all();
+        host::idle(|| promise.wait())
+    })
+}
+
+/// A promise does not know its queue, so the first wait in a forked child restarts them all.
+fn take_over_all() {
+    let inherited = match &mut *SERVED.lock() {
+        Some((birth, queues)) if birth.is_inherited() => {
+            *birth = Birth::now();
+            queues.clone()
+        }
+        _ => return,
+    };
+    (inherited.iter().filter_map(Weak::upgrade)).for_each(|queue| drop(queue.lock()));
 }
 
 impl State {

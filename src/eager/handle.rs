@@ -4,10 +4,13 @@ use std::cell::RefCell;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
+use millrace_exec::fork::left_behind;
 use millrace_exec::{Device, Workspace};
+use millrace_host::ProcessBound;
 use millrace_tensor::{DType, Result, Shape, Tensor, bail, ensure};
 
 use crate::custom::Held;
+use crate::executor::awaited;
 use crate::{CustomValue, RemoteValue};
 
 /// How many buffers of dropped handles a thread keeps for its next op, and how large each may be.
@@ -53,7 +56,7 @@ impl Outline {
 
     /// Waits for the shape.
     pub(crate) fn shape(&self) -> Result<&Shape> {
-        self.shape.wait().as_ref().map_err(Clone::clone)
+        awaited(&self.shape).as_ref().map_err(Clone::clone)
     }
 
     /// Whether its handle has been dropped.
@@ -71,7 +74,7 @@ enum Value {
     /// Whatever a custom device keeps for it.
     Custom(Box<Held>),
     /// A value on another task, and its copy once that has been fetched.
-    Remote(Box<(Arc<dyn RemoteValue>, OnceLock<Tensor>)>),
+    Remote(Box<(ProcessBound<Arc<dyn RemoteValue>>, OnceLock<Tensor>)>),
     /// The output of an op that may leave it on any task. The handle inside is ready or remote.
     Forwarded(OnceLock<Result<SharedHandle>>),
 }
@@ -116,7 +119,7 @@ impl TensorHandle {
         SharedHandle::new(Self {
             dtype,
             device,
-            value: Value::Remote(Box::new((value, OnceLock::new()))),
+            value: Value::Remote(Box::new((ProcessBound::new(value), OnceLock::new()))),
             outline: OnceLock::new(),
         })
     }
@@ -188,7 +191,7 @@ impl TensorHandle {
     pub fn tensor(&self) -> Result<&Tensor> {
         match &self.value {
             Value::Ready(tensor) => Ok(tensor),
-            Value::Promised(outcome) => outcome.wait().as_ref().map_err(Clone::clone),
+            Value::Promised(outcome) => awaited(outcome).as_ref().map_err(Clone::clone),
             Value::Packed(_) => bail!(InvalidArgument, "a packed handle has no single value"),
             Value::Custom(_) => bail!(
                 InvalidArgument,
@@ -209,14 +212,14 @@ impl TensorHandle {
         if let Some(tensor) = copy.get() {
             return Ok(tensor);
         }
-        let tensor = value.fetch()?;
+        let tensor = reachable(value)?.fetch()?;
         Ok(copy.get_or_init(|| tensor))
     }
 
     /// Waits until it is known which task has the value. The result's device is where that is.
     pub fn settled(&self) -> Result<&Self> {
         match &self.value {
-            Value::Forwarded(outcome) => outcome.wait().as_deref().map_err(Clone::clone),
+            Value::Forwarded(outcome) => awaited(outcome).as_deref().map_err(Clone::clone),
             _ => Ok(self),
         }
     }
@@ -224,7 +227,7 @@ impl TensorHandle {
     /// Waits as [`TensorHandle::settled`] does, for the value if it is on another task.
     pub fn remote_value(&self) -> Result<Option<&Arc<dyn RemoteValue>>> {
         Ok(match &self.settled()?.value {
-            Value::Remote(remote) => Some(&remote.0),
+            Value::Remote(remote) => Some(reachable(&remote.0)?),
             _ => None,
         })
     }
@@ -319,11 +322,15 @@ impl TensorHandle {
     pub(crate) fn forward(&self, made: &SharedHandle) {
         if let Value::Forwarded(slot) = &self.value {
             slot.get_or_init(|| match &made.value {
-                Value::Forwarded(inner) => inner.wait().clone(),
+                Value::Forwarded(inner) => awaited(inner).clone(),
                 _ => Ok(made.clone()),
             });
         }
     }
+}
+
+fn reachable(value: &ProcessBound<Arc<dyn RemoteValue>>) -> Result<&Arc<dyn RemoteValue>> {
+    (value.get()).ok_or_else(|| left_behind("a handle to a value on another task"))
 }
 
 impl Drop for TensorHandle {

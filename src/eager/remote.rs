@@ -4,8 +4,10 @@ use std::any::Any;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use millrace_exec::fork::left_behind;
 use millrace_exec::{Cancellation, Device, LOCAL_TASK, Runtime};
 use millrace_graph::{Attrs, OpSignature};
+use millrace_host::Birth;
 use millrace_tensor::{DType, Result, Shape, Tensor, ensure};
 use parking_lot::RwLock;
 
@@ -80,6 +82,7 @@ struct Membership {
     cluster: Arc<dyn Cluster>,
     host: &'static Device,
     remote: Vec<&'static Device>,
+    birth: Birth,
 }
 
 impl Membership {
@@ -100,6 +103,11 @@ impl Joined {
     #[inline]
     pub(crate) fn has_any(&self) -> bool {
         self.has_any.load(Ordering::Acquire)
+    }
+
+    /// Whether it was the parent of this forked process that joined.
+    pub(crate) fn is_inherited(&self) -> bool {
+        self.has_any() && (self.get()).is_some_and(|membership| membership.birth.is_inherited())
     }
 
     fn get(&self) -> Option<Arc<Membership>> {
@@ -154,7 +162,11 @@ impl Errand {
         let promise = |&dtype| TensorHandle::forwarding(dtype, self.device);
         let outputs: Vec<_> = types.iter().map(promise).collect();
         let (promised, backlog) = (outputs.clone(), Backlog::of(queue));
+        let birth = Birth::now();
         queue.push(outputs.clone(), move || {
+            if birth.is_inherited() {
+                return Err(left_behind("an op for a cluster"));
+            }
             for (handle, made) in promised.iter().zip(self.run(Some(&backlog))?) {
                 handle.forward(&made);
             }
@@ -180,6 +192,7 @@ impl Context {
             cluster,
             host,
             remote,
+            birth: Birth::now(),
         }));
         self.joined.has_any.store(true, Ordering::Release);
     }

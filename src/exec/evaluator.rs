@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use millrace_compute::FlushDenormals;
 use millrace_graph::{self as graph, ConstantEvaluator};
 use millrace_tensor::{Code, PartialShape, Result, Tensor};
 
@@ -52,6 +53,7 @@ impl ConstantEvaluator for Evaluator {
                 .iter()
                 .map(|&t| Fact::new(t, PartialShape::unknown())),
         );
+        let _mode = FlushDenormals::new();
         evaluate(
             &Context::new(runtime, &RunControl::default(), &Workspace::default()),
             &program,

@@ -9,6 +9,7 @@
 mod callable;
 mod device;
 mod evaluator;
+pub mod fork;
 mod hash;
 mod kernel;
 mod kernel_list;

@@ -2,9 +2,9 @@
 
 use std::env;
 use std::fmt::Display;
-use std::io::{Write, stderr};
 use std::sync::{Arc, OnceLock};
 
+pub use millrace_host::Console;
 use parking_lot::RwLock;
 
 /// How serious a message is, numbered as `TF_CPP_MIN_LOG_LEVEL` is.
@@ -21,8 +21,7 @@ pub fn write(severity: Severity, message: impl Display) {
     static LOWEST: OnceLock<i32> = OnceLock::new();
     let configured = || env::var("TF_CPP_MIN_LOG_LEVEL").ok()?.trim().parse().ok();
     if severity as i32 >= *LOWEST.get_or_init(|| configured().unwrap_or(0)) {
-        // One write, so that lines do not mix; a closed stream is the host's choice.
-        _ = stderr().write_all(format!("Millrace {severity:?}: {message}\n").as_bytes());
+        Console::Error.write(format!("Millrace {severity:?}: {message}\n").as_bytes());
     }
 }
 

@@ -9,10 +9,12 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::task::{self, Poll, Wake, Waker};
 use std::thread::{self, JoinHandle};
 
+use millrace_exec::fork::left_behind;
 use millrace_exec::{Callable, Rendezvous, Workspace};
 use millrace_graph::{Graph, NodeId, NodeSpec, Output};
+use millrace_host::{self as host, Condvar, ProcessBound};
 use millrace_tensor::{Bool, DType, Result, Tensor, bail, ensure, error};
-use parking_lot::{Condvar, Mutex};
+use parking_lot::Mutex;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::{Request, Session};
@@ -20,7 +22,7 @@ use crate::{Request, Session};
 /// A session's unfinished partial runs, by handle.
 #[derive(Default)]
 pub(crate) struct PartialRuns {
-    runs: Mutex<FxHashMap<String, Arc<PartialRun>>>,
+    runs: Mutex<FxHashMap<String, ProcessBound<Arc<PartialRun>>>>,
     count: AtomicU64,
 }
 
@@ -59,13 +61,14 @@ impl Session {
         fetches: &[Output],
         targets: &[NodeId],
     ) -> Result<String> {
-        self.runtime.cancellation().check()?;
+        self.check_open()?;
         ensure!(
             !(fetches.is_empty() && targets.is_empty()),
             "Must specify at least one target to fetch or execute."
         );
         if let Some(remote) = &self.remote {
-            return (remote.master).start_partial_run(remote.names(self, feeds, fetches, targets)?);
+            return (remote.master()?)
+                .start_partial_run(remote.names(self, feeds, fetches, targets)?);
         }
         let graph = self.with_graph(Graph::fork);
         let (feeds, fetches) = (
@@ -81,6 +84,7 @@ impl Session {
         let (rendezvous, progress) = (control.rendezvous().clone(), Arc::new(Progress::default()));
         let ending = Ending(progress.clone());
         let program = move || {
+            let _inside = host::enter();
             let result = callable.run(
                 &runtime,
                 &control,
@@ -89,11 +93,11 @@ impl Session {
                 &mut Vec::new(),
             );
             ending.report(result);
+            drop((callable, runtime, control));
         };
-        let thread = (thread::Builder::new()
-            .name("millrace-partial".into())
-            .spawn(program))
-        .map_err(|cause| error!(ResourceExhausted, "no thread for a partial run: {cause}"))?;
+        let builder = thread::Builder::new().name("millrace-partial".into());
+        let thread = host::spawn(builder.stack_size(host::FULL_STACK), program)
+            .map_err(|cause| error!(ResourceExhausted, "no thread for a partial run: {cause}"))?;
         let run = PartialRun {
             graph,
             rendezvous,
@@ -110,24 +114,30 @@ impl Session {
         self.partial_runs
             .runs
             .lock()
-            .insert(handle.clone(), Arc::new(run));
+            .insert(handle.clone(), ProcessBound::new(Arc::new(run)));
         Ok(handle)
     }
 
     /// Gives a partial run more of its feeds, and waits for the request's fetches and targets. The
     /// run ends when it fails, or when every feed and fetch has been used.
     pub fn continue_partial_run(&self, handle: &str, request: Request<'_>) -> Result<Vec<Tensor>> {
-        self.runtime.cancellation().check()?;
+        self.check_open()?;
         if let Some(remote) = self.remote.as_ref().filter(|_| !handle.is_empty()) {
             return Ok(remote.run(self, request, None, handle)?.0);
         }
-        let run = self.partial_runs.runs.lock().get(handle).cloned();
+        let run = self
+            .partial_runs
+            .runs
+            .lock()
+            .get(handle)
+            .map(|run| run.get().cloned());
         let run = run.ok_or_else(|| {
             error!(
                 InvalidArgument,
                 "Must run 'setup' before performing partial runs!"
             )
         })?;
+        let run = run.ok_or_else(|| left_behind("the partial run"))?;
         let is_last = run.feed(request)?;
         let mut results = run.fetch(request);
         if is_last {
@@ -155,7 +165,10 @@ impl Drop for Session {
             .runs
             .get_mut()
             .values()
+            .filter_map(ProcessBound::get)
             .for_each(|run| run.join());
+        // A partial run that a fork has left behind still has its share of the threads.
+        self.runtime.pool().dismiss();
     }
 }
 
@@ -276,7 +289,8 @@ impl PartialRun {
 
     fn join(&self) {
         // `Ending` has reported a panic already.
-        _ = self.thread.lock().take().map(JoinHandle::join);
+        let thread = self.thread.lock().take();
+        _ = host::idle(|| thread.map(JoinHandle::join));
     }
 
     fn name(&self, output: Output) -> String {

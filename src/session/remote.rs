@@ -1,7 +1,9 @@
 //! Sessions whose graph runs on a master in another process.
 
 use millrace_exec::Device;
+use millrace_exec::fork::left_behind;
 use millrace_graph::{Graph, NodeId, Output};
+use millrace_host::ProcessBound;
 use millrace_proto::{GraphDef, RunMetadata, RunOptions};
 use millrace_tensor::{Result, Tensor};
 use parking_lot::Mutex;
@@ -49,19 +51,24 @@ pub trait Master: Send + Sync {
 }
 
 pub(crate) struct Remote {
-    pub(crate) master: Box<dyn Master>,
+    master: ProcessBound<Box<dyn Master>>,
     /// How many of the graph's nodes the master has, once the session is open there.
     sent: Mutex<Option<usize>>,
 }
 
 impl Remote {
     pub(crate) fn new(master: Box<dyn Master>) -> Box<Self> {
-        let sent = Mutex::default();
+        let (master, sent) = (ProcessBound::new(master), Mutex::default());
         Box::new(Self { master, sent })
+    }
+
+    pub(crate) fn master(&self) -> Result<&dyn Master> {
+        (self.master.get().map(Box::as_ref)).ok_or_else(|| left_behind("a remote session"))
     }
 
     /// Gives the master the nodes that it lacks.
     pub(crate) fn extend(&self, session: &Session) -> Result<()> {
+        let master = self.master()?;
         let mut sent = self.sent.lock();
         session.runtime.cancellation().check()?;
         if *sent == Some(session.graph.read().nodes().len()) {
@@ -70,7 +77,7 @@ impl Remote {
         let first = sent.unwrap_or(0);
         let news = session.with_graph(|graph| nodes_from(graph, first))?;
         let count = first + news.node.len();
-        self.master.extend(news)?;
+        master.extend(news)?;
         *sent = Some(count);
         Ok(())
     }
@@ -102,7 +109,7 @@ impl Remote {
         partial_handle: &str,
     ) -> Result<(Vec<Tensor>, RunMetadata)> {
         let names = self.names(session, request.feeds, request.fetches, request.targets)?;
-        (self.master).run(names, request.values, options, partial_handle)
+        (self.master()?).run(names, request.values, options, partial_handle)
     }
 }
 

@@ -3,8 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use millrace_exec::fork::check_whole;
 use millrace_exec::{Callable, Device, Lanes, Registry, RunControl, Runtime, Workspace};
 use millrace_graph::{Graph, NodeId, Output};
+use millrace_host::Birth;
 use millrace_proto::{RunMetadata, RunOptions, StepStats};
 use millrace_tensor::{DType, Result, Tensor, ensure};
 use parking_lot::RwLock;
@@ -82,6 +84,7 @@ pub struct Session {
     /// Where it runs, if not here.
     pub(crate) remote: Option<Box<Remote>>,
     _enrolment: Option<reset::Enrolment>,
+    birth: Birth,
 }
 
 impl Session {
@@ -108,6 +111,7 @@ impl Session {
             source: None,
             remote,
             _enrolment: enrolment,
+            birth: Birth::now(),
         })
     }
 
@@ -120,7 +124,9 @@ impl Session {
     /// memory, so it does not matter on which a node is.
     pub fn devices(&self) -> Result<Vec<&'static Device>> {
         match &self.remote {
-            Some(remote) => remote.extend(self).and_then(|()| remote.master.devices()),
+            Some(remote) => remote
+                .extend(self)
+                .and_then(|()| remote.master()?.devices()),
             None => Ok(self.devices.clone()),
         }
     }
@@ -162,7 +168,7 @@ impl Session {
         control: &RunControl,
         mut fetched: impl FnMut(usize, Tensor),
     ) -> Result<()> {
-        self.runtime.cancellation().check()?;
+        self.check_open()?;
         if self.seen.is_behind() {
             self.extend();
         }
@@ -198,7 +204,7 @@ impl Session {
         if self.remote.is_some() {
             millrace_tensor::bail!(Unimplemented, "a remote session cannot be prepared");
         }
-        self.runtime.cancellation().check()?;
+        self.check_open()?;
         let planned = self.planned(&request)?;
         self.check_feeds(&planned, &request)?;
         planned.callable.prepare(&self.runtime, request.values)
@@ -227,9 +233,16 @@ impl Session {
     /// Fails all later runs, and stops those that are looping or waiting.
     pub fn close(&self) {
         reset::close(&self.runtime);
-        if let Some(remote) = &self.remote {
-            remote.master.close();
+        if let Some(Ok(master)) = self.remote.as_ref().map(|remote| remote.master()) {
+            master.close();
         }
+    }
+
+    /// Fails once it is closed, or if a fork has left it unfit to run.
+    #[inline]
+    pub(crate) fn check_open(&self) -> Result<()> {
+        check_whole(self.birth, "the session")?;
+        self.runtime.cancellation().check()
     }
 
     /// Takes in the graph's nodes as they are now, which the first run of a new request also does.
@@ -240,6 +253,7 @@ impl Session {
 
     /// Like [`Session::extend`], and passes the nodes on to a remote session's master.
     pub fn publish(&self) -> Result<()> {
+        check_whole(self.birth, "the session")?;
         self.extend();
         (self.remote.as_ref()).map_or(Ok(()), |remote| remote.extend(self))
     }

@@ -4,8 +4,11 @@ use std::ffi::{CString, c_char, c_void};
 
 #[cfg(feature = "cluster")]
 use millrace_cluster::Server;
+use millrace_exec::fork::left_behind;
+use millrace_host::ProcessBound;
 use millrace_kernels::registry;
 use millrace_proto::decode;
+use millrace_tensor::Result;
 
 use crate::boundary::{copy_bytes, delete, guard, shared, to_c_string};
 use crate::tf_status::TF_Status;
@@ -14,8 +17,14 @@ use crate::without_cluster::Server;
 
 /// One task of a cluster. Whoever reaches its port can run any graph, with this process's rights.
 pub struct TF_Server {
-    server: Server,
+    server: ProcessBound<Server>,
     target: CString,
+}
+
+impl TF_Server {
+    fn get(&self) -> Result<&Server> {
+        self.server.get().ok_or_else(|| left_behind("the server"))
+    }
 }
 
 /// Makes a server from a serialised `ServerDef` and binds its port, or a free one for port 0. If the task's
@@ -32,6 +41,7 @@ pub unsafe extern "C" fn TF_NewServer(
         let def = decode(unsafe { copy_bytes(proto, proto_len, "proto") }?)?;
         let server = Server::new(registry().clone(), &def)?;
         let target = to_c_string(server.target());
+        let server = ProcessBound::new(server);
         Ok(Box::new(TF_Server { server, target }))
     })
 }
@@ -41,7 +51,7 @@ pub unsafe extern "C" fn TF_NewServer(
 pub unsafe extern "C" fn TF_ServerStart(server: *mut TF_Server, status: Option<&mut TF_Status>) {
     guard(status, || {
         // SAFETY: the caller passes a server or NULL.
-        unsafe { shared(server, "server") }?.server.start()
+        unsafe { shared(server, "server") }?.get()?.start()
     });
 }
 
@@ -51,7 +61,7 @@ pub unsafe extern "C" fn TF_ServerStart(server: *mut TF_Server, status: Option<&
 pub unsafe extern "C" fn TF_ServerStop(server: *mut TF_Server, status: Option<&mut TF_Status>) {
     guard(status, || {
         // SAFETY: the caller passes a server or NULL.
-        unsafe { shared(server, "server") }?.server.stop();
+        unsafe { shared(server, "server") }?.get()?.stop();
         Ok(())
     });
 }
@@ -61,7 +71,7 @@ pub unsafe extern "C" fn TF_ServerStop(server: *mut TF_Server, status: Option<&m
 pub unsafe extern "C" fn TF_ServerJoin(server: *mut TF_Server, status: Option<&mut TF_Status>) {
     guard(status, || {
         // SAFETY: the caller passes a server or NULL.
-        unsafe { shared(server, "server") }?.server.join();
+        unsafe { shared(server, "server") }?.get()?.join();
         Ok(())
     });
 }

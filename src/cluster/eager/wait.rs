@@ -65,10 +65,10 @@ impl Limits<'_> {
                 thread::yield_now();
             }
             // This returns at once if the waker has been called.
-            match self.deadline {
+            millrace_host::idle(|| match self.deadline {
                 Some(end) => thread::park_timeout(end.saturating_duration_since(Instant::now())),
                 None => thread::park(),
-            }
+            })
         };
         loop {
             if let Poll::Ready(outcome) = future.as_mut().poll(&mut Context::from_waker(&waker)) {

@@ -13,10 +13,10 @@ use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::time::{Sleep, sleep};
 
 use super::routes::Service;
-use super::runtime::detach;
+use super::runtime::{Threads, detach};
 use super::socket::{Socket, cut};
 use super::status::unavailable;
-use super::{FRAME, Routes, WINDOW, runtime};
+use super::{FRAME, Routes, WINDOW};
 use crate::Task;
 
 /// How long to stop accepting after a failure, such as running out of descriptors.
@@ -34,13 +34,15 @@ struct Sockets {
 pub(crate) struct Listener {
     sockets: Arc<Mutex<Sockets>>,
     port: u16,
+    _threads: Arc<Threads>,
 }
 
 impl Listener {
     /// Binds `port`, or a free one for zero: on loopback if that is where `host` is, and otherwise
     /// on every interface, since a machine's public address need not be one of its own.
     pub(crate) fn bind(host: &str, mut port: u16) -> Result<Self> {
-        let _inside = runtime().enter();
+        let threads = Threads::share()?;
+        let _inside = threads.enter();
         let failed = |cause| {
             error!(
                 Unknown,
@@ -70,7 +72,11 @@ impl Listener {
             listening,
             ..Sockets::default()
         }));
-        Ok(Self { sockets, port })
+        Ok(Self {
+            sockets,
+            port,
+            _threads: threads.clone(),
+        })
     }
 
     pub(crate) fn port(&self) -> u16 {

@@ -18,7 +18,7 @@ pub use peer::Peer;
 pub(crate) use peer::split_address;
 pub use routes::Routes;
 pub(crate) use runtime::detach;
-pub use runtime::{BoxFuture, Spawned, block_on, blocking, runtime, spawn, within};
+pub use runtime::{BoxFuture, Spawned, block_on, blocking, spawn, within};
 pub use status::{error_in_body, status_for_body};
 pub use wire::{Payload, Wire};
 

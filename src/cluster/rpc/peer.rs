@@ -15,10 +15,10 @@ use tonic::transport::{Channel, Endpoint};
 use tower_service::Service;
 
 use super::framing::Outgoing;
-use super::runtime::detach;
+use super::runtime::{Threads, detach};
 use super::socket::Dialer;
 use super::status::unavailable;
-use super::{BoxFuture, FRAME, Inbox, Method, Outbox, Payload, WINDOW, Wire, runtime, within};
+use super::{BoxFuture, FRAME, Inbox, Method, Outbox, Payload, WINDOW, Wire, within};
 use crate::Settings;
 
 /// A method that is cheap to ask for, since no server need have it.
@@ -42,6 +42,7 @@ struct Connection {
     address: Arc<str>,
     channel: Channel,
     settings: Settings,
+    threads: Arc<Threads>,
 }
 
 /// A server. The connection is made by the first call, and again after it is lost. A call to a
@@ -57,7 +58,10 @@ impl Peer {
         let settings = Settings::from_environment()?;
         let mut known = KNOWN.lock();
         let former = known.get(address).and_then(Weak::upgrade);
-        if let Some(connection) = former.filter(|former| former.settings == settings) {
+        if let Some(connection) = former
+            && connection.settings == settings
+            && !connection.threads.are_inherited()
+        {
             return Ok(Self(connection));
         }
         let connection = Arc::new(Connection::new(address, settings)?);
@@ -173,11 +177,13 @@ impl Connection {
         if let Some(tls) = tls {
             endpoint = endpoint.tls_config(tls).map_err(invalid)?;
         }
-        let _inside = runtime().enter();
+        let threads = Threads::share()?;
+        let _inside = threads.enter();
         Ok(Self {
             address: address.into(),
             channel: endpoint.connect_with_connector_lazy(Dialer::new(address)),
             settings,
+            threads: threads.clone(),
         })
     }
 }

@@ -2,15 +2,18 @@
 //!
 //! They never run a kernel and never block, so a busy process still answers its peers' pings.
 
-use std::num::NonZero;
-use std::pin::Pin;
-use std::sync::{Arc, LazyLock};
+use std::cell::Cell;
+use std::future::poll_fn;
+use std::pin::{Pin, pin};
+use std::sync::{Arc, Weak};
 use std::task::{Context, Poll};
 use std::time::Duration;
 
 use millrace_exec::Cancellation;
+use millrace_host::{self as host, Birth, Inside, ProcessBound};
 use millrace_tensor::{Result, error};
-use tokio::runtime::{Builder, Runtime};
+use parking_lot::Mutex;
+use tokio::runtime::{Builder, EnterGuard, Handle, Runtime};
 use tokio::sync::oneshot;
 use tokio::task::AbortHandle;
 
@@ -20,31 +23,88 @@ pub type BoxFuture<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
 /// Runs can wait for each other, so each needs a thread. Idle ones end by themselves.
 const MOST_BLOCKING_THREADS: usize = 4096;
 
-/// The process's one runtime, which starts on first use.
-pub fn runtime() -> &'static Runtime {
-    static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
-        let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
-        Builder::new_multi_thread()
-            .worker_threads(cores.div_ceil(4).min(8))
+thread_local! {
+    /// Holds forks back while one of the runtime's threads is awake.
+    static AWAKE: Cell<Option<Inside>> = const { Cell::new(None) };
+}
+
+/// The process's one runtime. Connections, ports and work under way share it, and its threads end
+/// with the last of them.
+pub(crate) struct Threads {
+    handle: Handle,
+    runtime: ProcessBound<Runtime>,
+    birth: Birth,
+}
+
+impl Threads {
+    /// A share in the runtime, which is started if this process has none.
+    pub(crate) fn share() -> Result<Arc<Self>> {
+        static CURRENT: Mutex<Weak<Threads>> = Mutex::new(Weak::new());
+        let mut current = CURRENT.lock();
+        if let Some(threads) = current.upgrade().filter(|known| !known.are_inherited()) {
+            return Ok(threads);
+        }
+        let runtime = Builder::new_multi_thread()
+            .worker_threads(host::cores().div_ceil(4).min(8))
             .max_blocking_threads(MOST_BLOCKING_THREADS)
             .thread_name("millrace-rpc")
-            .thread_stack_size(8 << 20)
+            .thread_stack_size(host::FULL_STACK)
+            .on_thread_start(host::refuse_signals)
+            .on_thread_unpark(|| AWAKE.set(Some(host::enter())))
+            .on_thread_park(|| AWAKE.set(None))
+            .on_thread_stop(|| AWAKE.set(None))
             .enable_all()
             .build()
-            .expect("the threads for the network cannot be started")
-    });
-    &RUNTIME
+            .map_err(|cause| error!(ResourceExhausted, "no threads for the network: {cause}"))?;
+        let threads = Arc::new(Self {
+            handle: runtime.handle().clone(),
+            runtime: ProcessBound::new(runtime),
+            birth: Birth::now(),
+        });
+        *current = Arc::downgrade(&threads);
+        Ok(threads)
+    }
+
+    /// For work on a connection or a port, whose own share has kept the runtime going.
+    fn running() -> Arc<Self> {
+        Self::share().expect("the threads for the network cannot be started")
+    }
+
+    /// Whether they are those of the process from which this one was forked.
+    pub(crate) fn are_inherited(&self) -> bool {
+        self.birth.is_inherited()
+    }
+
+    /// Has the sockets and timers that this thread makes belong to the runtime.
+    pub(crate) fn enter(&self) -> EnterGuard<'_> {
+        self.handle.enter()
+    }
+}
+
+impl Drop for Threads {
+    fn drop(&mut self) {
+        // This may be one of those threads, so it cannot wait for them.
+        if let Some(runtime) = self.runtime.take() {
+            runtime.shutdown_background();
+        }
+    }
 }
 
 /// Waits for a future, on a caller's thread or inside [`blocking`], but never in async code.
 pub fn block_on<T>(future: impl Future<Output = T>) -> T {
-    runtime().handle().block_on(future)
+    let (threads, mut future) = (Threads::running(), pin!(future));
+    let polled = poll_fn(|task| {
+        let _inside = host::enter();
+        future.as_mut().poll(task)
+    });
+    host::idle(|| threads.handle.block_on(polled))
 }
 
 /// Work on the runtime. Any executor can poll it, and dropping it stops the work.
 pub struct Spawned<T> {
     result: oneshot::Receiver<Result<T>>,
     work: AbortHandle,
+    _threads: Arc<Threads>,
 }
 
 /// Starts a future on the runtime, at once.
@@ -52,13 +112,19 @@ pub fn spawn<T: Send + 'static>(
     future: impl Future<Output = Result<T>> + Send + 'static,
 ) -> Spawned<T> {
     let (sender, result) = oneshot::channel();
+    let _threads = Threads::running();
     let work = detach(Box::pin(async move { _ = sender.send(future.await) }));
-    Spawned { result, work }
+    Spawned {
+        result,
+        work,
+        _threads,
+    }
 }
 
-/// Takes a box, so that tokio's task machinery is compiled once.
+/// Starts a future that is dropped if the runtime stops first. It takes a box, so that tokio's task
+/// machinery is compiled once.
 pub(crate) fn detach(future: BoxFuture<'static, ()>) -> AbortHandle {
-    runtime().spawn(future).abort_handle()
+    Threads::running().handle.spawn(future).abort_handle()
 }
 
 impl<T> Future for Spawned<T> {
@@ -106,7 +172,11 @@ type Work = Box<dyn FnOnce(&Arc<Cancellation>) + Send>;
 fn start(work: Work) -> CancelOnDrop {
     let switch = Arc::<Cancellation>::default();
     let guard = CancelOnDrop(Some(switch.clone()));
-    runtime().spawn_blocking(move || work(&switch));
+    let threads = Threads::running();
+    threads.handle.clone().spawn_blocking(move || {
+        let (_inside, _threads) = (host::enter(), threads);
+        work(&switch);
+    });
     guard
 }
 

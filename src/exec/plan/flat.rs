@@ -165,6 +165,8 @@ impl Frame<'_> {
         let Flat {
             steps, constants, ..
         } = self.plan;
+        // Also without steps, since even a loop that does nothing must make way for a fork.
+        millrace_host::pause();
         for Scheduled {
             step,
             released,
@@ -185,6 +187,7 @@ impl Frame<'_> {
                 }
                 Outcome::Only(..) | Outcome::Pending(_) => return Err(step.not_flat()),
             }
+            millrace_host::pause();
         }
         let mut values = Inputs {
             operands: &self.plan.results,

@@ -1,10 +1,9 @@
 //! Assertions, checks of numbers, printing and the clock.
 
-use std::io::Write;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::SystemTime;
 
-use millrace_exec::log::{self, Severity};
+use millrace_exec::log::{self, Console, Severity};
 use millrace_exec::{Editor, Handle, Inputs, Kernel, Outputs, Registry, Setup, kernel};
 use millrace_tensor::{Bool, Result, TString, Tensor, bail, with_element};
 use num_traits::Float;
@@ -167,7 +166,7 @@ impl Stream {
         let mut line = Vec::new();
         line.put_all(text)?;
         line.put_all(end)?;
-        let console: &mut dyn Write = match self {
+        let console = match self {
             Self::File(path) => return millrace_files::append(path, &line),
             _ if log::tell_listeners(&line) => return Ok(()),
             Self::Log(severity) => {
@@ -177,11 +176,10 @@ impl Stream {
                 );
                 return Ok(());
             }
-            Self::Stdout => &mut std::io::stdout().lock(),
-            Self::Stderr => &mut std::io::stderr().lock(),
+            Self::Stdout => Console::Output,
+            Self::Stderr => Console::Error,
         };
-        // A host that has closed its console still wants its results.
-        let _ = console.write_all(&line).and_then(|()| console.flush());
+        console.write(&line);
         Ok(())
     }
 }

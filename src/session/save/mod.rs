@@ -26,7 +26,9 @@ impl Session {
         if self.remote.is_some() {
             millrace_tensor::bail!(Unimplemented, "a remote session cannot be saved as a model");
         }
-        self.runtime.cancellation().check()?;
+        self.check_open()?;
+        // The saver runs under the folder's lock, so it must not pause for a fork.
+        let _inside = millrace_host::enter();
         let graph = self.with_graph(millrace_graph::Graph::fork);
         let export = Export::new(graph, self.source.as_deref(), options)?;
         let write_checkpoint = |prefix: &[u8]| {

@@ -27,7 +27,7 @@ impl TFE_Context {
     #[inline]
     pub(crate) unsafe fn get<'a>(ctx: *const Self) -> Result<&'a Context> {
         // SAFETY: by the contract.
-        Ok(&unsafe { shared(ctx, "ctx") }?.0)
+        unsafe { shared(ctx, "ctx") }?.0.usable()
     }
 
     /// The whole body of a function that works on a context.

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 use std::task::{self, Poll, Wake, Waker};
 
+use millrace_host::Condvar;
 use millrace_tensor::Result;
-use parking_lot::{Condvar, Mutex};
+use parking_lot::Mutex;
 
 use crate::kernel::Pending;
 use crate::{Context, Outputs};
@@ -18,7 +19,7 @@ struct Bell {
 impl Wake for Bell {
     fn wake(self: Arc<Self>) {
         *self.rung.lock() = true;
-        self.sleeper.notify_one();
+        self.sleeper.notify_all();
     }
 }
 
@@ -63,10 +64,8 @@ impl<Id> Waiting<Id> {
     fn sleep(&self, cx: &Context<'_>) {
         let mut rung = self.bell.rung.lock();
         let alarms = self.steps.iter().filter_map(|(_, step)| step.alarm);
-        match alarms.chain(cx.control.deadline()).min() {
-            _ if *rung => {}
-            Some(deadline) => drop(self.bell.sleeper.wait_until(&mut rung, deadline)),
-            None => self.bell.sleeper.wait(&mut rung),
+        if !*rung {
+            (self.bell.sleeper).wait(&mut rung, alarms.chain(cx.control.deadline()).min());
         }
         *rung = false;
     }

@@ -3,9 +3,7 @@
 //! The parallel forms give the order of the plain one, which is what TensorFlow does unless it
 //! is allowed any order. Their buffer sizes tune a reading ahead that does not happen here.
 
-use std::num::NonZero;
-use std::thread::available_parallelism;
-
+use millrace_host::cores;
 use millrace_kernels_core::grow::Grow;
 use millrace_tensor::{Result, ensure};
 
@@ -37,7 +35,6 @@ fn interleave(op: &mut Operands<'_>) -> Result<Recipe> {
         op.tunable(1, "cycle_length")?,
         op.at_least(1, "block_length")?,
     );
-    let cores = || available_parallelism().map_or(1, NonZero::get);
     if !op.op.starts_with("ParallelInterleaveDatasetV") {
         return interleaved(input, function, cycle.unwrap_or_else(cores), block);
     }

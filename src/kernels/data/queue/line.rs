@@ -9,6 +9,7 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 
+use millrace_host::Birth;
 use millrace_kernels_core::grow::Grow;
 use millrace_tensor::{Error, Result, bail, error};
 use parking_lot::Mutex;
@@ -50,6 +51,8 @@ pub(super) struct Line {
     readers: VecDeque<(u64, Read)>,
     replies: FxHashMap<u64, Reply>,
     tickets: u64,
+    /// The process whose threads are in line.
+    birth: Birth,
 }
 
 impl Line {
@@ -64,6 +67,7 @@ impl Line {
             readers: VecDeque::new(),
             replies: FxHashMap::default(),
             tickets: 0,
+            birth: Birth::now(),
         }
     }
 
@@ -79,6 +83,16 @@ impl Line {
     pub(super) fn close_now(&mut self) {
         self.is_closed = true;
         self.advance();
+    }
+
+    /// In a forked child, sends away the parent's threads, which would take elements for nobody.
+    fn forget_the_absent(&mut self) {
+        if std::mem::replace(&mut self.birth, Birth::now()).is_inherited() {
+            self.writers.clear();
+            for (_, read) in self.readers.drain(..).rev() {
+                self.store.restore(read.taken);
+            }
+        }
     }
 
     fn advance(&mut self) {
@@ -194,6 +208,7 @@ impl Ticket {
 
     fn new(shared: &Arc<Mutex<Line>>, join: impl FnOnce(&mut Line, u64)) -> Self {
         let mut line = shared.lock();
+        line.forget_the_absent();
         line.tickets += 1;
         let id = line.tickets;
         join(&mut line, id);
