@@ -8,6 +8,7 @@
 
 #include "kernel_check.h"
 #include "millrace/millrace.h"
+#include "millrace/model.h"
 #include "millrace/saved_model.h"
 #include "millrace/tape.h"
 #include "process.h"
@@ -17,8 +18,13 @@
 #include "tensorflow/c/experimental/next_pluggable_device/c_api.h"
 
 static const char *const OPTIONAL[] = {
-    "Millrace_SaveModel options", "TF_DeleteDeprecatedSession session", "TF_DeleteSession session",
-    "TF_GraphCopyFunction grad",  "TF_OutputListPushBack tensor",
+    "Millrace_LoadModel options",
+    "Millrace_LoadModelFromMemory options",
+    "Millrace_SaveModel options",
+    "TF_DeleteDeprecatedSession session",
+    "TF_DeleteSession session",
+    "TF_GraphCopyFunction grad",
+    "TF_OutputListPushBack tensor",
 };
 
 typedef enum { ANYWHERE, IN_CREATE, IN_COMPUTE, IN_SHAPE_RULE, IN_OPTIMIZER } Place;
@@ -131,6 +137,11 @@ VALID(TFE_CancellationManager) { return TFE_NewCancellationManager(); }
 VALID(TFE_TensorDebugInfo) { return TFE_TensorHandleTensorDebugInfo(valid_TFE_TensorHandle(), inner()); }
 VALID(TFE_MonitoringBuckets) { return TFE_MonitoringNewExponentialBuckets(1, 2, 3); }
 VALID(Millrace_Tape) { return Millrace_NewTape(context, true, inner()); }
+VALID(Millrace_Signature) {
+  TF_Session *model = TF_LoadSessionFromSavedModel(TF_NewSessionOptions(), NULL, at_home("capi-tests/models/functions"),
+                                                   (const char *[]){"serve"}, 1, TF_NewGraph(), NULL, inner());
+  return (Millrace_Signature *)Millrace_SessionSignature(model, 0);
+}
 VALID(Millrace_SaveOptions) { return Millrace_NewSaveOptions(); }
 
 VALID(TF_ExecutionContext) { return TF_CreateFunction("traced", inner()); }

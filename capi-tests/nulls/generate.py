@@ -46,7 +46,7 @@ def string(function: str, name: str) -> str:
     kind = re.search(r"Attr(?:Tensor(?=Shape))?(String|Int|Float|Bool|Type|Shape|Tensor)(?:32|64)?(List)?", function)
     if name == "attr_name":
         return f'"an_{kind[1]}{kind[2] or ""}"'.lower() if kind else '"an_int"'
-    if function.startswith("TF_Load") and name == "export_dir":
+    if "_Load" in function and name == "export_dir":
         return 'at_home("capi-tests/models/functions")'
     return next((text for pattern, text in STRINGS.items() if re.fullmatch(pattern, name)), '"x"')
 
