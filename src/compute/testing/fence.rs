@@ -25,7 +25,7 @@ fn page_size() -> usize {
 fn place(layout: Layout) -> Option<(usize, usize)> {
     let size = layout.pad_to_align().size();
     let pages = size.div_ceil(page_size());
-    let is_bookkeeping = layout.align() == 8 && size < 128;
+    let is_bookkeeping = matches!(layout.align(), 8 | 16) && size < 1024;
     (!is_bookkeeping && layout.align() <= page_size()).then(|| (pages, pages * page_size() - size))
 }
 
