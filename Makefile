@@ -152,8 +152,9 @@ test-beside: $(LIBRARY)
 	  printf '%s\n' first second | TF_CPP_MIN_LOG_LEVEL=3 xargs -n 1 -P 2 $(PYTHON) -B capi-tests/tensorflow/beside.py $(LIBRARY); \
 	else echo "$(PYTHON) has no TensorFlow, so the library was not run beside it."; test -z "$$NEED_TENSORFLOW"; fi
 
-# These replace malloc, look at the process itself, or would take minutes.
-NOT_UNDER_VALGRIND := allocation cores fork guest large_graphs nulls save_interrupted steady_memory tape_deep tape_memory unload
+# These replace or measure malloc, look at the process itself, lose memory on purpose, or would take minutes.
+NOT_UNDER_VALGRIND := allocation cores file_plugins fork guest large_graphs limits memory_budget nulls out_of_memory \
+  save_interrupted steady_memory stress tape_deep tape_memory tstring unload
 .PHONY: test-valgrind
 $(OUT)/capi-tests/valgrind/canary: private SYSTEM_LIBS += -Wl,-rpath,'$$ORIGIN/../../lib'
 test-valgrind: $(OUT)/capi-tests/valgrind/canary \

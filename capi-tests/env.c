@@ -174,7 +174,9 @@ int main(void) {
   struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
   CHECK(!syscall(SYS_capset, &header, (struct __user_cap_data_struct[2]){{0}}));
   status = TF_NewStatus();
-  root = realpath(scratch_folder(), NULL);
+  char *made = scratch_folder();
+  root = realpath(made, NULL);
+  free(made);
   TF_FilesystemPluginInfo basic = local_tables("basic");
   basic.ops->filesystem_ops->delete_recursively = NULL;
   register_tables(basic);
