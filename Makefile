@@ -113,7 +113,7 @@ $(OUT)/c-examples/go-digits: $(wildcard c-examples/go/*) $(HEADERS) | $(LIBRARY)
 
 $(OUT)/c-examples/rust-digits: c-examples/rust/digits.rs | $(LIBRARY)
 	@mkdir -p $(@D)
-	rustc --edition 2024 -D warnings -o $@ $< -L $(OUT)/lib -C link-arg=-Wl,-rpath,'$$ORIGIN/../lib'
+	MAKEFLAGS= rustc --edition 2024 -D warnings -o $@ $< -L $(OUT)/lib -C link-arg=-Wl,-rpath,'$$ORIGIN/../lib'
 
 # The benchmarks load a library when they run, so they are built without one.
 bench: $(patsubst %.c,$(OUT)/%,$(wildcard benches/*.c))
@@ -126,8 +126,12 @@ $(OUT)/benches/%: benches/%.c benches/harness.h $(HEADERS)
 demo: $(OUT)/c-examples/digits
 	@$(RUNNER) $< c-examples/digits-model c-examples/digits.txt
 
-test: test-rust
-	@$(MAKE) --no-print-directory test-c test-cluster test-beside test-examples $(if $(filter yes,$(OBJECT_STORE)),test-object-store)
+# Cargo uses every core by itself. Once it is done, the C programs are built and run side by side.
+test: test-rust $(LIBRARY)
+	@$(MAKE) --no-print-directory --jobs=$$(nproc) --output-sync --assume-old=$(ARCHIVE) test-cluster test-c test-beside test-examples
+ifeq ($(OBJECT_STORE),yes)
+	@$(MAKE) --no-print-directory test-object-store
+endif
 
 test-rust:
 	$(CARGO) test --workspace

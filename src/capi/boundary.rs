@@ -22,7 +22,7 @@ use std::sync::Once;
 use std::{slice, thread};
 
 use bytes::Bytes;
-use millrace_host as host;
+use millrace_compute::host;
 use millrace_tensor::{Error, Result, ensure, error};
 
 use crate::tf_status::TF_Status;

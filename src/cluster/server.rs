@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
+use millrace_compute::host::Condvar;
 use millrace_exec::Registry;
-use millrace_host::Condvar;
 use millrace_tensor::{Result, bail, error};
 use parking_lot::Mutex;
 

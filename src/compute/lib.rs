@@ -24,6 +24,7 @@ pub mod broadcast;
 pub mod conv;
 pub mod depthwise;
 pub mod elementwise;
+pub mod host;
 pub mod layer_norm;
 pub mod matmul;
 pub mod pooling;

@@ -12,7 +12,7 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::thread::{self, JoinHandle, Thread};
 use std::time::{Duration, Instant};
 
-use millrace_host::{self as host, ProcessBound};
+use crate::host::{self as host, ProcessBound};
 use once_cell::sync::Lazy;
 
 use crate::FlushDenormals;

@@ -4,10 +4,10 @@ use std::ops::Deref;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use millrace_compute::host::Birth;
 use millrace_exec::fork::{check_whole, left_behind};
 use millrace_exec::{Device, LOCAL_TASK, Registry, Runtime, RuntimeOptions, Trust};
 use millrace_graph::OpSignature;
-use millrace_host::Birth;
 use millrace_proto::ConfigProto;
 use millrace_tape::FlowCache;
 use millrace_tensor::{Result, bail, error};

@@ -5,7 +5,7 @@ use std::panic::{self, AssertUnwindSafe};
 use std::sync::{Arc, OnceLock, Weak};
 use std::thread;
 
-use millrace_host::{self as host, Birth, Condvar};
+use millrace_compute::host::{self as host, Birth, Condvar};
 use millrace_tensor::{Error, Result, Tensor, error};
 use parking_lot::{Mutex, MutexGuard};
 

@@ -4,9 +4,9 @@ use std::cell::RefCell;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
+use millrace_compute::host::ProcessBound;
 use millrace_exec::fork::left_behind;
 use millrace_exec::{Device, Workspace};
-use millrace_host::ProcessBound;
 use millrace_tensor::{DType, Result, Shape, Tensor, bail, ensure};
 
 use crate::custom::Held;

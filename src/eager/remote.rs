@@ -4,10 +4,10 @@ use std::any::Any;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use millrace_compute::host::Birth;
 use millrace_exec::fork::left_behind;
 use millrace_exec::{Cancellation, Device, LOCAL_TASK, Runtime};
 use millrace_graph::{Attrs, OpSignature};
-use millrace_host::Birth;
 use millrace_tensor::{DType, Result, Shape, Tensor, ensure};
 use parking_lot::RwLock;
 

@@ -1,6 +1,6 @@
 //! What a forked child is told about the things that it cannot take over.
 
-use millrace_host::Birth;
+use millrace_compute::host::Birth;
 use millrace_tensor::{Error, Result, bail, error};
 
 /// The error for `what`, whose threads or sockets have stayed with the parent.

@@ -4,7 +4,7 @@ use std::env;
 use std::fmt::Display;
 use std::sync::{Arc, OnceLock};
 
-pub use millrace_host::Console;
+pub use millrace_compute::host::Console;
 use parking_lot::RwLock;
 
 /// How serious a message is, numbered as `TF_CPP_MIN_LOG_LEVEL` is.

@@ -35,7 +35,7 @@ impl RuntimeOptions {
         let threads = (usize::try_from(intra_op_threads).ok())
             .and_then(NonZero::new)
             .or_else(|| env::var("TF_NUM_INTRAOP_THREADS").ok()?.parse().ok())
-            .map_or_else(millrace_host::cores, NonZero::get);
+            .map_or_else(millrace_compute::host::cores, NonZero::get);
         let optimize = env::var_os("MILLRACE_OPTIMIZE").is_none_or(|value| value != "0");
         Self { threads, optimize }
     }

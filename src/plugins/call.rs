@@ -150,7 +150,7 @@ impl Call {
         let owners = state.owners.take();
         if state.is_abandoned {
             // This may delete the kernel, which would wait for the very thread that we are on.
-            _ = millrace_host::spawn(thread::Builder::new(), || drop(owners));
+            _ = millrace_compute::host::spawn(thread::Builder::new(), || drop(owners));
         } else {
             drop(owners);
         }

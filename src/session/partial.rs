@@ -9,10 +9,10 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::task::{self, Poll, Wake, Waker};
 use std::thread::{self, JoinHandle};
 
+use millrace_compute::host::{self as host, Condvar, ProcessBound};
 use millrace_exec::fork::left_behind;
 use millrace_exec::{Callable, Rendezvous, Workspace};
 use millrace_graph::{Graph, NodeId, NodeSpec, Output};
-use millrace_host::{self as host, Condvar, ProcessBound};
 use millrace_tensor::{Bool, DType, Result, Tensor, bail, ensure, error};
 use parking_lot::Mutex;
 use rustc_hash::{FxHashMap, FxHashSet};

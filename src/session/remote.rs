@@ -1,9 +1,9 @@
 //! Sessions whose graph runs on a master in another process.
 
+use millrace_compute::host::ProcessBound;
 use millrace_exec::Device;
 use millrace_exec::fork::left_behind;
 use millrace_graph::{Graph, NodeId, Output};
-use millrace_host::ProcessBound;
 use millrace_proto::{GraphDef, RunMetadata, RunOptions};
 use millrace_tensor::{Result, Tensor};
 use parking_lot::Mutex;

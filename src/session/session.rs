@@ -3,10 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use millrace_compute::host::Birth;
 use millrace_exec::fork::check_whole;
 use millrace_exec::{Callable, Device, Lanes, Registry, RunControl, Runtime, Workspace};
 use millrace_graph::{Graph, NodeId, Output};
-use millrace_host::Birth;
 use millrace_proto::{RunMetadata, RunOptions, StepStats};
 use millrace_tensor::{DType, Result, Tensor, ensure};
 use parking_lot::RwLock;

@@ -4,8 +4,8 @@ use std::ffi::{CString, c_char, c_void};
 
 #[cfg(feature = "cluster")]
 use millrace_cluster::Server;
+use millrace_compute::host::ProcessBound;
 use millrace_exec::fork::left_behind;
-use millrace_host::ProcessBound;
 use millrace_kernels::registry;
 use millrace_proto::decode;
 use millrace_tensor::Result;

@@ -109,7 +109,7 @@ impl Away {
 
     /// Waits for its op.
     fn ready(&self) -> Result<Option<&Shape>> {
-        let outcome = millrace_host::idle(|| self.outcome.wait()).as_ref();
+        let outcome = millrace_compute::host::idle(|| self.outcome.wait()).as_ref();
         outcome.map(Option::as_ref).map_err(Clone::clone)
     }
 

@@ -65,7 +65,7 @@ impl Limits<'_> {
                 thread::yield_now();
             }
             // This returns at once if the waker has been called.
-            millrace_host::idle(|| match self.deadline {
+            millrace_compute::host::idle(|| match self.deadline {
                 Some(end) => thread::park_timeout(end.saturating_duration_since(Instant::now())),
                 None => thread::park(),
             })

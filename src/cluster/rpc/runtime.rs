@@ -9,8 +9,8 @@ use std::sync::{Arc, Weak};
 use std::task::{Context, Poll};
 use std::time::Duration;
 
+use millrace_compute::host::{self as host, Birth, Inside, ProcessBound};
 use millrace_exec::Cancellation;
-use millrace_host::{self as host, Birth, Inside, ProcessBound};
 use millrace_tensor::{Result, error};
 use parking_lot::Mutex;
 use tokio::runtime::{Builder, EnterGuard, Handle, Runtime};

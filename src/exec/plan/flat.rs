@@ -166,7 +166,7 @@ impl Frame<'_> {
             steps, constants, ..
         } = self.plan;
         // Also without steps, since even a loop that does nothing must make way for a fork.
-        millrace_host::pause();
+        millrace_compute::host::pause();
         for Scheduled {
             step,
             released,
@@ -187,7 +187,7 @@ impl Frame<'_> {
                 }
                 Outcome::Only(..) | Outcome::Pending(_) => return Err(step.not_flat()),
             }
-            millrace_host::pause();
+            millrace_compute::host::pause();
         }
         let mut values = Inputs {
             operands: &self.plan.results,

@@ -134,7 +134,7 @@ impl Step {
 /// Runs a node whose inputs are all constant.
 pub(crate) fn evaluate(cx: &Context<'_>, program: &Program, node: &Node) -> Result<Vec<Tensor>> {
     // The caller holds the lock of a graph or of a cache of plans, so the node must not pause.
-    let _inside = millrace_host::enter();
+    let _inside = millrace_compute::host::enter();
     let mut constants = Vec::new();
     let step = Step::new(cx.runtime, program, node, |_, input| {
         let constant = program

@@ -28,7 +28,7 @@ impl Session {
         }
         self.check_open()?;
         // The saver runs under the folder's lock, so it must not pause for a fork.
-        let _inside = millrace_host::enter();
+        let _inside = millrace_compute::host::enter();
         let graph = self.with_graph(millrace_graph::Graph::fork);
         let export = Export::new(graph, self.source.as_deref(), options)?;
         let write_checkpoint = |prefix: &[u8]| {

@@ -98,7 +98,7 @@ pub(super) fn run(
     }
     loop {
         if let Some(task) = run.ready.pop_front() {
-            millrace_host::pause();
+            millrace_compute::host::pause();
             run.perform(task)?;
         } else if let Some(((frame, vertex), outputs)) = run.waiting.next(cx)? {
             let outputs = plan.vertices[vertex].step.accept(outputs)?;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::task::{self, Poll, Wake, Waker};
 
-use millrace_host::Condvar;
+use millrace_compute::host::Condvar;
 use millrace_tensor::Result;
 use parking_lot::Mutex;
 

@@ -3,7 +3,7 @@
 //! The parallel forms give the order of the plain one, which is what TensorFlow does unless it
 //! is allowed any order. Their buffer sizes tune a reading ahead that does not happen here.
 
-use millrace_host::cores;
+use millrace_compute::host::cores;
 use millrace_kernels_core::grow::Grow;
 use millrace_tensor::{Result, ensure};
 

@@ -110,7 +110,7 @@ impl Iterator {
         act: impl FnOnce(&mut State) -> Result<T>,
     ) -> Result<T> {
         // The dataset's functions run under the lock, so they must not pause for a fork.
-        let _inside = millrace_host::enter();
+        let _inside = millrace_compute::host::enter();
         let guard = loop {
             match self.state.try_lock_for(PATIENCE) {
                 Some(guard) => break guard,

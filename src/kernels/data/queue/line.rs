@@ -9,7 +9,7 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 
-use millrace_host::Birth;
+use millrace_compute::host::Birth;
 use millrace_kernels_core::grow::Grow;
 use millrace_tensor::{Error, Result, bail, error};
 use parking_lot::Mutex;

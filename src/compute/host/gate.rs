@@ -17,7 +17,7 @@ use std::time::{Duration, Instant};
 
 use once_cell::race::OnceBox;
 
-use crate::{birth, os};
+use super::{birth, os};
 
 /// How long a fork lets the threads of [`finish_before_forks`] go on.
 const GRACE: Duration = Duration::from_secs(1);

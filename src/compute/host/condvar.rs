@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use parking_lot::MutexGuard;
 
-use crate::{idle, os};
+use super::{idle, os};
 
 /// Its sleepers do not hold up a fork, and the child does not miss them. `parking_lot` would keep
 /// them in a table, linked through their threads' own memory, which the child reuses.

@@ -10,7 +10,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 
 /// Has the forking thread call `before`, and then one of the others in each process.
-pub(crate) fn around_forks(
+pub(super) fn around_forks(
     before: unsafe extern "C" fn(),
     in_parent: unsafe extern "C" fn(),
     in_child: unsafe extern "C" fn(),
@@ -20,7 +20,7 @@ pub(crate) fn around_forks(
 }
 
 /// Acts as a memory fence on every thread of the process.
-pub(crate) fn fence_all_threads() {
+pub(super) fn fence_all_threads() {
     const FENCE: c_int = 1 << 3;
     const REGISTER: c_int = 1 << 4;
     // SAFETY: the call touches no memory.
@@ -32,7 +32,7 @@ pub(crate) fn fence_all_threads() {
 }
 
 /// Sleeps, if `word` is `value`, until [`wake_all`] or the timeout. It may return early.
-pub(crate) fn sleep_while_equal(word: &AtomicU32, value: u32, timeout: Option<Duration>) {
+pub(super) fn sleep_while_equal(word: &AtomicU32, value: u32, timeout: Option<Duration>) {
     let timeout = timeout.map(|timeout| libc::timespec {
         tv_sec: timeout.as_secs().min(i32::MAX as u64) as _,
         tv_nsec: timeout.subsec_nanos() as _,
@@ -43,7 +43,7 @@ pub(crate) fn sleep_while_equal(word: &AtomicU32, value: u32, timeout: Option<Du
     unsafe { libc::syscall(libc::SYS_futex, word.as_ptr(), command, value, timeout) };
 }
 
-pub(crate) fn wake_all(word: &AtomicU32) {
+pub(super) fn wake_all(word: &AtomicU32) {
     let command = libc::FUTEX_WAKE | libc::FUTEX_PRIVATE_FLAG;
     // SAFETY: the call uses the address only as a key.
     unsafe { libc::syscall(libc::SYS_futex, word.as_ptr(), command, c_int::MAX) };
@@ -117,7 +117,7 @@ pub fn refuse_signals() {
 }
 
 /// Calls `work`, whose new threads are then born refusing signals.
-pub(crate) fn without_signals<T>(work: impl FnOnce() -> T) -> T {
+pub(super) fn without_signals<T>(work: impl FnOnce() -> T) -> T {
     Signals::of_the_host().blocked_during(work)
 }
 
@@ -134,7 +134,7 @@ impl Console {
     /// closed or has no reader is the host's choice: the text is lost, and no `SIGPIPE` is raised.
     pub fn write(self, mut text: &[u8]) {
         static TURNS: [Mutex<()>; 2] = [const { Mutex::new(()) }; 2];
-        let _inside = crate::enter();
+        let _inside = super::enter();
         // After a torn fork, the turn may be that of a thread which is gone.
         let _turn = TURNS[self as usize - 1].try_lock_for(Duration::from_secs(1));
         let broken_pipe = Signals::only(libc::SIGPIPE);

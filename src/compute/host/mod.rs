@@ -1,6 +1,6 @@
 //! Living in someone else's process: forks, signals, threads and the console.
 //!
-//! Only `os` knows the operating system.
+//! Only `os` knows the operating system. The C tests cover it, since each case needs a process.
 
 #![deny(unsafe_code)]
 
