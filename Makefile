@@ -158,7 +158,7 @@ test-beside: $(LIBRARY)
 
 # These replace or measure malloc, look at the process itself, lose memory on purpose, or would take minutes.
 NOT_UNDER_VALGRIND := allocation cores file_plugins fork guest large_graphs limits memory_budget nulls out_of_memory \
-  save_interrupted steady_memory stress tape_deep tape_memory tstring unload
+  save_interrupted signatures steady_memory stress tape_deep tape_memory tstring unload
 .PHONY: test-valgrind
 $(OUT)/capi-tests/valgrind/canary: private SYSTEM_LIBS += -Wl,-rpath,'$$ORIGIN/../../lib'
 test-valgrind: $(OUT)/capi-tests/valgrind/canary \
