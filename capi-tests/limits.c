@@ -31,12 +31,20 @@ static void outputs_and_lists(void) {
 
 /* It takes no memory, however long it is. */
 static void empty_batch(void) {
-  TFE_TensorHandle *sounds = run(fill(context, (int64_t[]){INT_MAX, 0}, 2)), *rate = run(fill(context, (int64_t[]){1}, 1));
+  TFE_TensorHandle *sounds = run(fill(context, (int64_t[]){INT_MAX, 0}, 2));
+  TFE_TensorHandle *rate = run(fill(context, (int64_t[]){1}, 1));
   TFE_Op *op = op_taking(context, "AudioSummaryV2", string_handle("tag", 3), sounds);
   add_input(op, rate);
   TFE_DeleteTensorHandle(rate);
   TFE_OpSetAttrInt(op, "max_outputs", INT_MAX);
   CHECK_FAILS(op, TF_INVALID_ARGUMENT, "the limit is 1048576");
+}
+
+/* Its type is that of the key in other random ops, which have two more inputs. */
+static void unsigned_seed(void) {
+  TF_Tensor *seed = TF_AllocateTensor(TF_UINT64, (int64_t[]){2}, 1, 2 * sizeof(uint64_t));
+  TFE_Op *op = op_taking(context, "StatelessRandomUniformFullInt", sizes_handle((int64_t[]){5}, 1), wrap(seed));
+  CHECK_FAILS(op, TF_INVALID_ARGUMENT, "uint64");
 }
 
 /* Nine nodes of a few bytes, each with the most outputs that a node may have. */
@@ -88,12 +96,15 @@ static void calls(void) {
 
 /* Headers that claim 65,000 by 65,000 pixels. */
 static void images(void) {
-  CHECK_FAILS(DECODE("DecodePng", "\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0\xfd\xe8\0\0\xfd\xe8\x08\0\0\0\0\x87\x3c\x86\xd6\0\0\0\1IDAT\0"),
+  CHECK_FAILS(DECODE("DecodePng", "\x89PNG\r\n\x1a\n"
+                                  "\0\0\0\rIHDR\0\0\xfd\xe8\0\0\xfd\xe8\x08\0\0\0\0\x87\x3c\x86\xd6\0\0\0\1IDAT\0"),
               TF_INVALID_ARGUMENT, "the limit is 536870912 pixels");
-  CHECK_FAILS(DECODE("DecodeJpeg", "\xff\xd8\xff\xc0\0\x0b\x08\xfd\xe8\xfd\xe8\1\1\x11\0\xff\xda\0\x08\1\1\0\0\x3f\0\0\xff\xd9"),
+  CHECK_FAILS(DECODE("DecodeJpeg", "\xff\xd8\xff\xc0\0\x0b\x08\xfd\xe8\xfd\xe8\1\1\x11\0"
+                                   "\xff\xda\0\x08\1\1\0\0\x3f\0\0\xff\xd9"),
               TF_INVALID_ARGUMENT, "the limit is 536870912 samples");
   /* A progressive one is held whole, even when it is to be shrunk. */
-  TFE_Op *op = DECODE("DecodeJpeg", "\xff\xd8\xff\xc2\0\x0b\x08\xfd\xe8\xfd\xe8\1\1\x11\0\xff\xda\0\x08\1\1\0\0\0\0\0\xff\xd9");
+  TFE_Op *op = DECODE("DecodeJpeg", "\xff\xd8\xff\xc2\0\x0b\x08\xfd\xe8\xfd\xe8\1\1\x11\0"
+                                    "\xff\xda\0\x08\1\1\0\0\0\0\0\xff\xd9");
   TFE_OpSetAttrInt(op, "ratio", 8);
   CHECK_FAILS(op, TF_INVALID_ARGUMENT, "the limit is 536870912 samples");
   CHECK_FAILS(DECODE("DecodeGif", "GIF89a\xe8\xfd\xe8\xfd\x80\0\0\0\0\0\1\1\1,\0\0\0\0\xe8\xfd\xe8\xfd\0\2\2\x44\1\0;"),
@@ -182,6 +193,7 @@ int main(void) {
   rank_and_element_count();
   outputs_and_lists();
   empty_batch();
+  unsigned_seed();
   wide_graphs();
   calls();
   images();

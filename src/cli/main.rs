@@ -21,6 +21,9 @@ use clap::{Parser, Subcommand};
 
 use crate::print::Report;
 
+#[global_allocator]
+static ALLOCATOR: millrace_tensor::Allocator = millrace_tensor::Allocator;
+
 /// Inspects, runs, times and profiles TensorFlow models, without Python.
 #[derive(Parser)]
 #[command(name = "millrace", version, after_help = AFTER_HELP)]

@@ -33,9 +33,11 @@ pub(crate) enum Stream {
 impl Stream {
     /// Tells the kind of stream from the op's signature.
     pub(crate) fn new(setup: &Setup<'_>) -> Result<Self> {
+        let has_key = (setup.signature().and_then(|op| op.inputs.get(1)))
+            .is_some_and(|arg| arg.name == "key");
         Ok(match setup.op() {
             "StatelessMultinomial" => Self::Seeds(2),
-            op if op.starts_with("Stateless") && setup.dtype(1) == DType::U64 => Self::Counter,
+            _ if has_key => Self::Counter,
             op if op.starts_with("Stateless") => Self::Seeds(1),
             _ if setup.dtype(0) == DType::Resource => Self::Generator,
             _ => Self::own(setup)?,
