@@ -65,6 +65,9 @@ impl Outline {
     }
 }
 
+/// A value on another task, which only the process that made it can reach.
+type Distant = ProcessBound<Arc<dyn RemoteValue>>;
+
 enum Value {
     Ready(Tensor),
     /// The output of an op that an executor has queued.
@@ -74,7 +77,7 @@ enum Value {
     /// Whatever a custom device keeps for it.
     Custom(Box<Held>),
     /// A value on another task, and its copy once that has been fetched.
-    Remote(Box<(ProcessBound<Arc<dyn RemoteValue>>, OnceLock<Tensor>)>),
+    Remote(Box<(Distant, OnceLock<Tensor>)>),
     /// The output of an op that may leave it on any task. The handle inside is ready or remote.
     Forwarded(OnceLock<Result<SharedHandle>>),
 }
