@@ -1,6 +1,7 @@
 """TensorFlow's eager client on Millrace's servers, with one of TensorFlow's among them."""
 
 import contextlib
+from typing import Any
 
 import grpc
 import numpy as np
@@ -12,7 +13,7 @@ FIRST, SECOND, THEIRS = (f"/job:worker/replica:0/task:{index}/device:CPU:0" for 
 CLIENT = "/job:localhost/replica:0/task:0/device:CPU:0"
 
 
-def fails(error, work):
+def fails(error: Any, work: Any) -> bool:
     try:
         work()
     except error:
@@ -20,7 +21,7 @@ def fails(error, work):
     return False
 
 
-def check_ops_and_copies():
+def check_ops_and_copies() -> None:
     x = tf.constant([[1.0, 2.0], [3.0, 4.0]])
     expected = x.numpy()
     for device in [FIRST, SECOND, THEIRS, FIRST, THEIRS, SECOND]:
@@ -37,9 +38,9 @@ def check_ops_and_copies():
         assert tf.add(1, 2) == 3
 
 
-def check_functions():
+def check_functions() -> None:
     @tf.function
-    def collatz(n):
+    def collatz(n: Any) -> Any:
         steps = 0
         while n > 1:
             n = n // 2 if n % 2 == 0 else 3 * n + 1
@@ -47,7 +48,7 @@ def check_functions():
         return steps
 
     @tf.function
-    def relay(x):
+    def relay(x: Any) -> Any:
         for device in [FIRST, THEIRS, SECOND, CLIENT, FIRST]:
             with tf.device(device):
                 x = x * 2 + 1
@@ -60,14 +61,14 @@ def check_functions():
             assert relay(tf.constant(0.0)) == 31
 
 
-def check_variables_and_loops():
+def check_variables_and_loops() -> None:
     variables = []
     for device in [CLIENT, FIRST, SECOND, THEIRS]:
         with tf.device(device):
             variables.append(tf.Variable(0.0))
 
     @tf.function
-    def count(times):
+    def count(times: Any) -> Any:
         for _ in tf.range(times):
             for variable in variables:
                 variable.assign_add(1.0)
@@ -80,17 +81,17 @@ def check_variables_and_loops():
     assert [variable.numpy() for variable in variables] == [15] * 4
 
 
-def train(weights_device, device):
+def train(weights_device: str, device: str) -> Any:
     rng = np.random.default_rng(0)
     images, targets = rng.random([8, 6, 6, 1], np.float32), rng.random([8, 2], np.float32)
     with tf.device(weights_device):
         weights = [tf.Variable(rng.random(shape, np.float32) - 0.5) for shape in [(3, 3, 1, 4), (4,), (64, 2)]]
 
-    def loss(x, y):
+    def loss(x: Any, y: Any) -> Any:
         hidden = tf.nn.relu(tf.nn.bias_add(tf.nn.conv2d(x, weights[0], 1, "VALID"), weights[1]))
         return tf.reduce_mean(tf.square(tf.reshape(hidden, [-1, 64]) @ weights[2] - y))
 
-    def step(x, y):
+    def step(x: Any, y: Any) -> None:
         with tf.GradientTape() as tape:
             value = loss(x, y)
         for weight, gradient in zip(weights, tape.gradient(value, weights), strict=True):
@@ -104,18 +105,18 @@ def train(weights_device, device):
     return np.concatenate([weight.numpy().ravel() for weight in weights])
 
 
-def check_training():
+def check_training() -> None:
     expected = train(CLIENT, CLIENT)
     for devices in [(FIRST, FIRST), (SECOND, FIRST), (THEIRS, FIRST), (FIRST, THEIRS), (FIRST, CLIENT)]:
         np.testing.assert_allclose(train(*devices), expected, atol=1e-5, err_msg=str(devices))
 
 
-def check_optimised_parts():
+def check_optimised_parts() -> None:
     """The client fuses a function's parts, and renames their ops for oneDNN if it has that."""
     rng = np.random.default_rng(1)
     arguments = [tf.constant(rng.random(shape, np.float32)) for shape in [(2, 6, 6, 3), (3, 3, 3, 3), (3,), (27, 3)]]
 
-    def gradients(device, *arguments):
+    def gradients(device: str, *arguments: Any) -> Any:
         x, filters, bias, weights = arguments
         with tf.device(device), tf.GradientTape() as tape:
             tape.watch(arguments)
@@ -130,12 +131,12 @@ def check_optimised_parts():
         np.testing.assert_allclose(ours, theirs, atol=1e-5)
 
 
-def check_other_fusions():
+def check_other_fusions() -> None:
     rng = np.random.default_rng(2)
     shapes = [(2, 4, 4, 4, 3), (2, 2, 2, 3, 8), (8,), (2, 1, 16, 16)]
     arguments = [tf.constant(rng.random(shape, np.float32) - 0.5) for shape in shapes]
 
-    def attend(device, x, filters, bias, mask):
+    def attend(device: str, x: Any, filters: Any, bias: Any, mask: Any) -> Any:
         with tf.device(device):
             x = tf.nn.relu(tf.nn.bias_add(tf.nn.conv3d(x, filters, [1] * 5, "SAME"), bias))
             x = tf.reshape(x, [2, 4, 16, 8])
@@ -144,19 +145,19 @@ def check_other_fusions():
     np.testing.assert_allclose(tf.function(attend)(FIRST, *arguments), attend(CLIENT, *arguments), atol=1e-5)
 
 
-def check_bad_requests(address):
-    def field(number, value):
+def check_bad_requests(address: str) -> None:
+    def field(number: int, value: bytes) -> bytes:
         assert len(value) < 128
         return bytes([number << 3 | 2, len(value)]) + value
 
-    def code(method, request):
+    def code(method: str, request: bytes) -> str:
         try:
             channel.unary_unary(f"/tensorflow.eager.EagerService/{method}")(request)
         except grpc.RpcError as error:
             return error.code().name
         return "OK"
 
-    def enqueue(number, item):
+    def enqueue(number: int, item: bytes) -> str:
         return code("Enqueue", own + field(3, field(number, item)))
 
     own = b"\x09" + bytes([7] * 8)
@@ -175,13 +176,13 @@ def check_bad_requests(address):
         assert code("KeepAlive", own) == "ABORTED"
 
 
-def check_datasets():
+def check_datasets() -> None:
     with tf.device("/job:worker/task:0"):
         batches = tf.data.Dataset.range(6).map(lambda n: n * n).batch(3)
         assert [batch.numpy().tolist() for batch in batches] == [[0, 1, 4], [9, 16, 25]]
 
 
-def check_async():
+def check_async() -> None:
     with tf.device(FIRST):
         total = tf.Variable(0)
     with tf.experimental.async_scope():
@@ -192,7 +193,7 @@ def check_async():
     assert total.numpy() == 199 * 200
 
 
-def main():
+def main() -> None:
     *addresses, spare = free_addresses(4)
     jobs = {"worker": addresses}
     with contextlib.ExitStack() as stack:

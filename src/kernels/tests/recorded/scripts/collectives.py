@@ -65,9 +65,15 @@ check("reduce NaN", [np.float32([np.nan, 1]), np.float32([1, np.nan])], reduce(2
 check("reduce other shapes", inputs(1, 2) + inputs(1, 3), reduce(2), fails=True)
 check("reduce without members", inputs(1, 2), reduce(0), fails=True)
 check("reduce in groups of two sizes", inputs(2, 2), lambda rank, x: reduce(2 + rank)(rank, x), fails=True)
-for offsets in [[], [0, -1, 2]]:
+
+
+def first_reduce(offsets: list[int]) -> Any:
     settings = {"group_size": 3, "merge_op": "Add", "final_op": "Div", "subdiv_offsets": offsets, **KEYS}
-    check("reduce V1", inputs(3, 300), lambda _, x, settings=settings: ops.CollectiveReduce(input=x, **settings))
+    return lambda _, x: ops.CollectiveReduce(input=x, **settings)
+
+
+for offsets in [[], [0, -1, 2]]:
+    check("reduce V1", inputs(3, 300), first_reduce(offsets))
 
 for size, shape in [(1, (2,)), (3, (2, 5)), (11, (1,))]:
     check("gather", inputs(size, *shape, dtype=np.int64), gather(size))

@@ -72,12 +72,12 @@ convolution(["BiasAdd"], normal(4), normal(4), fails=True)
 
 for tail in [[], ["Relu6"], ["_FusedHardSwish"]]:
     operands = {"input": normal(2, 7, 7, 3), "filter": normal(3, 3, 3, 2), "args": [normal(6)]}
-    window = {"strides": [1, 2, 2, 1], "padding": "SAME"}
+    window: dict[str, Any] = {"strides": [1, 2, 2, 1], "padding": "SAME"}
     check("_FusedDepthwiseConv2dNative", "input", fused_ops=["BiasAdd", *tail], **operands, **window)
 
 for training in (False, True):
     vectors = dict(zip(["scale", "offset", "mean", "variance"], statistics(4), strict=True))
-    settings = {"side_input": [], "activation_mode": "Relu", "is_training": training, "epsilon": 0.01}
+    settings: dict[str, Any] = {"side_input": [], "activation_mode": "Relu", "is_training": training, "epsilon": 0.01}
     check("_FusedBatchNormEx", "x", outputs=3 if training else 1, x=normal(2, 3, 3, 4), **vectors, **settings)
 
 check("_MklSwish", "features", features=normal(3, 4))
