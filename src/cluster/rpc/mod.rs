@@ -4,6 +4,7 @@
 mod framing;
 mod listener;
 mod peer;
+mod recall;
 mod routes;
 mod runtime;
 mod socket;

@@ -15,6 +15,7 @@ use tonic::transport::{Channel, Endpoint};
 use tower_service::Service;
 
 use super::framing::Outgoing;
+use super::recall::Recallable;
 use super::runtime::{Threads, detach};
 use super::socket::Dialer;
 use super::status::unavailable;
@@ -138,7 +139,28 @@ impl Peer {
         })
     }
 
+    /// tonic connects only while a call waits. One that gave up leaves its attempt half made, and
+    /// the next would fail for what was true then. So a call that fails at once, with nothing sent,
+    /// is made once more.
     fn open(&self, path: &'static str, body: Body) -> Inbox {
+        let peer = self.clone();
+        let response = Box::pin(async move {
+            let (start, (body, unsent)) = (Instant::now(), Recallable::wrap(body));
+            let outcome = peer.send(path, body).await;
+            let is_early = || start.elapsed() < peer.0.settings.peer_timeout / 8;
+            if outcome.is_err()
+                && is_early()
+                && let Some(body) = unsent.recall()
+            {
+                return peer.send(path, body).await;
+            }
+            outcome
+        });
+        let limit = self.0.settings.message_limit;
+        Inbox::of_response(response, limit, self.0.address.clone())
+    }
+
+    async fn send(&self, path: &'static str, body: Body) -> Result<http::Response<Body>> {
         let mut request = http::Request::new(body);
         *request.method_mut() = http::Method::POST;
         *request.uri_mut() = Uri::from_static(path);
@@ -146,15 +168,10 @@ impl Peer {
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/grpc"));
         headers.insert(TE, HeaderValue::from_static("trailers"));
 
-        let peer = self.clone();
-        let response = Box::pin(async move {
-            let mut channel = peer.0.channel.clone();
-            let failed = |cause| unavailable(&format!("cannot reach {}", peer.address()), &cause);
-            (poll_fn(|task| channel.poll_ready(task)).await).map_err(failed)?;
-            channel.call(request).await.map_err(failed)
-        });
-        let limit = self.0.settings.message_limit;
-        Inbox::of_response(response, limit, self.0.address.clone())
+        let mut channel = self.0.channel.clone();
+        let failed = |cause| unavailable(&format!("cannot reach {}", self.address()), &cause);
+        (poll_fn(|task| channel.poll_ready(task)).await).map_err(failed)?;
+        channel.call(request).await.map_err(failed)
     }
 }
 
@@ -200,5 +217,45 @@ async fn probe(connection: Weak<Connection>) {
             _ = within(Some(pause), answer).await;
         }
         sleep(pause).await;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::net::TcpListener;
+    use std::pin::pin;
+    use std::task::{Context, Waker};
+
+    use tokio::net::TcpSocket;
+
+    use super::*;
+    use crate::rpc::block_on;
+
+    /// A call that is given up while it connects leaves its attempt, refusal and all, to the next.
+    #[test]
+    fn a_call_does_not_fail_for_an_earlier_one() {
+        for pause in (0..400).step_by(4).map(Duration::from_micros) {
+            let reserved = TcpSocket::new_v4().unwrap();
+            reserved.bind(([127, 0, 0, 1], 0).into()).unwrap();
+            let peer = Peer::at(&reserved.local_addr().unwrap().to_string()).unwrap();
+            let call = || peer.exchange(PROBE, Ok(Wire::default()));
+            {
+                let (abandoned, start) = (pin!(call()), Instant::now());
+                _ = abandoned.poll(&mut Context::from_waker(Waker::noop()));
+                while start.elapsed() < pause {}
+            }
+            std::thread::sleep(Duration::from_millis(2));
+            let server = socket2::SockRef::from(&reserved);
+            server.listen(4).unwrap();
+            let server = TcpListener::from(server.try_clone().unwrap());
+            let arrival = async {
+                let server = tokio::net::TcpListener::from_std(server).unwrap();
+                tokio::select! {
+                    outcome = call() => panic!("after {pause:?}: {:?}", outcome.map(drop)),
+                    arrival = server.accept() => drop(arrival.unwrap()),
+                }
+            };
+            block_on(arrival);
+        }
     }
 }

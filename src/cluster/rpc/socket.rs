@@ -56,7 +56,13 @@ impl tower_service::Service<http::Uri> for Dialer {
         Box::pin(async move {
             let refusal = || io::Error::other("a process for untrusted models opens no connection");
             let address = address.ok_or_else(refusal)?;
-            Socket::new(TcpStream::connect(&*address).await?).map(TokioIo::new)
+            let stream = TcpStream::connect(&*address).await?;
+            // An attempt that was left half made may have reached a server that has gone since.
+            let state = (stream.ready(Interest::READABLE | Interest::WRITABLE)).await?;
+            if state.is_read_closed() {
+                return Err(ErrorKind::ConnectionReset.into());
+            }
+            Socket::new(stream).map(TokioIo::new)
         })
     }
 }
