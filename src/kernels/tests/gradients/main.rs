@@ -2,7 +2,6 @@
 //!
 //! `GRADIENTS=Sin,Cos` limits the check to the cases whose "family: name" holds one of those texts.
 
-#[allow(dead_code)]
 mod case;
 mod cases;
 mod forms;
