@@ -15,6 +15,9 @@ pub const LOCAL_TASK: &str = "/job:localhost/replica:0/task:0";
 /// The most logical CPUs that can be asked for at once.
 const MOST_CPUS: u32 = 4096;
 
+/// The most bytes in all devices' names. They are never freed, and another process may choose them.
+const MOST_NAME_BYTES: usize = 16 << 20;
+
 /// A name that may leave parts out, such as `CPU:1` or `/job:localhost/device:CPU:*`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct DeviceSpec {
@@ -143,6 +146,46 @@ pub struct Device {
     kind: CString,
 }
 
+/// Every device that has been named.
+struct Known {
+    devices: BTreeMap<DeviceSpec, &'static Device>,
+    name_bytes: usize,
+}
+
+static KNOWN: Mutex<Known> = Mutex::new(Known::NONE);
+
+impl Known {
+    const NONE: Self = Self {
+        devices: BTreeMap::new(),
+        name_bytes: 0,
+    };
+
+    fn device(&mut self, spec: DeviceSpec) -> Result<&'static Device> {
+        if !self.devices.contains_key(&spec)
+            && self.name_bytes + spec.to_string().len() > MOST_NAME_BYTES
+        {
+            bail!(
+                ResourceExhausted,
+                "the names of all devices may take up to {MOST_NAME_BYTES} bytes"
+            );
+        }
+        Ok(self.keep(spec))
+    }
+
+    /// The same, whatever the limit.
+    fn keep(&mut self, spec: DeviceSpec) -> &'static Device {
+        self.devices.entry(spec.clone()).or_insert_with(|| {
+            let name = spec.to_string();
+            self.name_bytes += name.len();
+            Box::leak(Box::new(Device {
+                name: CString::new(name).unwrap_or_default(),
+                kind: CString::new(spec.kind.as_deref().unwrap_or_default()).unwrap_or_default(),
+                spec,
+            }))
+        })
+    }
+}
+
 impl Device {
     /// The first CPU of this process.
     #[inline]
@@ -178,14 +221,14 @@ impl Device {
                 "there can be up to {MOST_CPUS} logical CPUs, not {count}"
             )
         })?;
-        Ok((0..count).map(|id| Self::of(&spec, "CPU", id)).collect())
+        (0..count).map(|id| Self::of(&spec, "CPU", id)).collect()
     }
 
     /// The device with this full name.
     pub fn named(name: &str) -> Result<&'static Self> {
         let spec = DeviceSpec::parse(name).unwrap_or_default();
         match (&spec.job, spec.replica.and(spec.task), &spec.kind, spec.id) {
-            (Some(_), Some(_), Some(kind), Some(id)) => Ok(Self::of(&spec, kind, id)),
+            (Some(_), Some(_), Some(kind), Some(id)) => Self::of(&spec, kind, id),
             _ => bail!(
                 InvalidArgument,
                 "'{name}' is no full device name: /job:NAME/replica:N/task:N/device:TYPE:N"
@@ -193,25 +236,21 @@ impl Device {
         }
     }
 
-    fn local(kind: &str) -> &'static Self {
-        let task = DeviceSpec::parse(LOCAL_TASK).expect("the local task's name is valid");
-        Self::of(&task, kind, 0)
+    fn of(task: &DeviceSpec, kind: &str, id: u32) -> Result<&'static Self> {
+        KNOWN.lock().device(Self::spec_of(task, kind, id))
     }
 
-    fn of(task: &DeviceSpec, kind: &str, id: u32) -> &'static Self {
-        static DEVICES: Mutex<BTreeMap<DeviceSpec, &Device>> = Mutex::new(BTreeMap::new());
-        let spec = DeviceSpec {
+    fn spec_of(task: &DeviceSpec, kind: &str, id: u32) -> DeviceSpec {
+        DeviceSpec {
             kind: Some(kind.to_owned()),
             id: Some(id),
             ..task.clone()
-        };
-        DEVICES.lock().entry(spec.clone()).or_insert_with(|| {
-            Box::leak(Box::new(Self {
-                name: CString::new(spec.to_string()).unwrap_or_default(),
-                kind: CString::new(kind).unwrap_or_default(),
-                spec,
-            }))
-        })
+        }
+    }
+
+    fn local(kind: &str) -> &'static Self {
+        let task = DeviceSpec::parse(LOCAL_TASK).expect("the local task's name is valid");
+        KNOWN.lock().keep(Self::spec_of(&task, kind, 0))
     }
 
     /// The full name.
@@ -244,5 +283,24 @@ impl Device {
 impl fmt::Display for Device {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.spec.fmt(f)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use millrace_tensor::Code;
+
+    use super::*;
+
+    #[test]
+    fn new_names_are_refused_past_the_limit_and_old_ones_are_not() {
+        let job = "j".repeat(MOST_NAME_BYTES / 3);
+        let cpu = |id| DeviceSpec::parse(&format!("/job:{job}/replica:0/task:0/cpu:{id}")).unwrap();
+        let mut known = Known::NONE;
+        let first = known.device(cpu(0)).unwrap();
+        assert!(!known.device(cpu(1)).unwrap().is(first));
+        let refusal = known.device(cpu(2)).err().map(|error| error.code());
+        assert_eq!(refusal, Some(Code::ResourceExhausted));
+        assert!(known.device(cpu(0)).unwrap().is(first));
     }
 }
