@@ -6,6 +6,7 @@ mod folders;
 mod mock;
 mod settings;
 mod transfers;
+mod uris;
 
 use crate::error::{Code, Result};
 use crate::file_system::FileSystem;
