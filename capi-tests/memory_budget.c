@@ -1,4 +1,4 @@
-/* The memory budget stops tensors, strings and lists, and what is freed can be used again. */
+/* The memory budget stops tensors, strings, lists and messages, and what is freed can be used again. */
 
 #include <sys/wait.h>
 #include <unistd.h>
@@ -47,11 +47,24 @@ static void lists(TFE_Context *context) {
   CHECK_OVER_BUDGET(op);
 }
 
+/* Two bytes make an empty node, which takes a hundred times that once it is decoded. */
+static void messages(void) {
+  static char nodes[2 * MB];
+  for (size_t at = 0; at < sizeof nodes; at += 2) nodes[at] = 0x0a;
+  TF_Graph *graph = TF_NewGraph();
+  TF_ImportGraphDefOptions *options = TF_NewImportGraphDefOptions();
+  TF_GraphImportGraphDef(graph, &(TF_Buffer){nodes, sizeof nodes, NULL}, options, status);
+  CHECK_STATUS(status, TF_RESOURCE_EXHAUSTED, "no room for a decoded message");
+  TF_DeleteImportGraphDefOptions(options);
+  TF_DeleteGraph(graph);
+}
+
 static void under_budget(void) {
   TFE_Context *context = new_context();
   tensors(context);
   strings(context);
   lists(context);
+  messages();
   TFE_DeleteContext(context);
 }
 

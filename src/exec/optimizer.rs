@@ -47,7 +47,7 @@ impl Switches {
     /// `None` if it turns them off.
     pub(crate) fn of(config: &ConfigProto) -> Option<Self> {
         let options = (config.graph_options.clone())
-            .and_then(|encoded| decode::<GraphOptions>(encoded).ok()?.rewrite_options)
+            .and_then(|encoded| GraphOptions::decode(encoded).ok()?.rewrite_options)
             .unwrap_or_default();
         let is_off =
             options.disable_meta_optimizer || options.use_plugin_optimizers() == Toggle::Off;

@@ -11,6 +11,7 @@
 mod messages {
     include!(concat!(env!("OUT_DIR"), "/tensorflow.rs"));
 }
+mod decode;
 mod shape;
 mod tensor;
 mod text;
@@ -18,6 +19,7 @@ mod text;
 use millrace_tensor::{Result, error, try_vec};
 
 pub use bytes::Bytes;
+pub use decode::{decode, decode_or_default};
 pub use messages::*;
 pub use prost::Message;
 pub use shape::{
@@ -25,17 +27,6 @@ pub use shape::{
 };
 pub use tensor::{tensor_from_proto, tensor_header, tensor_to_proto};
 pub use text::{from_text, to_text};
-
-/// Decodes a message whose `bytes` fields are views of `encoded`. Failure is `InvalidArgument`.
-pub fn decode<M: Message + Default>(encoded: Bytes) -> Result<M> {
-    M::decode(encoded).map_err(|cause| {
-        let name = std::any::type_name::<M>()
-            .rsplit("::")
-            .next()
-            .unwrap_or_default();
-        error!(InvalidArgument, "Invalid {name}: {cause}")
-    })
-}
 
 /// Copies bytes for a message to hold, or fails if there is no memory for them.
 pub fn try_copy(bytes: &[u8]) -> Result<Bytes> {

@@ -120,10 +120,9 @@ pub fn read_model(folder: &[u8]) -> Result<(Vec<u8>, Bytes)> {
 }
 
 fn choose(file: Bytes, tags: &[&str]) -> Result<(Bytes, MetaGraphDef)> {
-    let corrupt = |error: millrace_tensor::Error| {
-        error
-            .with_code(Code::DataLoss)
-            .within("the file is cut or corrupt")
+    let corrupt = |error: millrace_tensor::Error, code| match error.code() {
+        Code::InvalidArgument => error.with_code(code).within("the file is cut or corrupt"),
+        _ => error,
     };
     let describe =
         |tags: &BTreeSet<&str>| format!("{{ {} }}", Vec::from_iter(tags.iter().copied()).join(" "));
@@ -135,9 +134,10 @@ fn choose(file: Bytes, tags: &[&str]) -> Result<(Bytes, MetaGraphDef)> {
         Some(0x08) => Code::OutOfRange,
         _ => Code::DataLoss,
     };
-    let model: SavedModel = decode(file).map_err(|error| corrupt(error).with_code(outer_code))?;
+    let model: SavedModel = decode(file).map_err(|error| corrupt(error, outer_code))?;
     for encoded in model.meta_graphs {
-        let meta: MetaGraphDef = decode(encoded.clone()).map_err(corrupt)?;
+        let meta: MetaGraphDef =
+            decode(encoded.clone()).map_err(|error| corrupt(error, Code::DataLoss))?;
         let its = meta
             .meta_info_def
             .iter()

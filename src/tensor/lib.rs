@@ -14,8 +14,8 @@ mod shape;
 mod tensor;
 
 pub use buffer::{
-    ALIGNMENT, Allocator, Buffer, TString, TStringKind, bytes_in_use, fallibly, set_memory_budget,
-    try_grow, try_vec,
+    ALIGNMENT, Allocator, Buffer, TString, TStringKind, bytes_in_use, check_budget, fallibly,
+    set_memory_budget, try_grow, try_vec,
 };
 pub use dtype::DType;
 pub use element::{Bool, Cell, Element};

@@ -6,7 +6,7 @@ use millrace_files::{
     Checkpoint, MergeOptions, Successor, copy, create_folders, delete_file, delete_tree, exchange,
     exists, is_folder, join, list, local_path, name, shown, write,
 };
-use millrace_proto::{Bytes, MetaGraphDef, SavedModel, decode};
+use millrace_proto::{Bytes, MetaGraphDef, SavedModel, decode_or_default};
 use millrace_tensor::{Code, Result, bail};
 use parking_lot::Mutex;
 
@@ -92,10 +92,10 @@ impl Old {
             Err(error) => return Err(error),
         };
         // A damaged model may be replaced too, though its assets then stay.
-        let model = (file.clone()).and_then(|file| decode::<SavedModel>(file).ok());
-        let assets = (model.into_iter().flat_map(|model| model.meta_graphs))
-            .filter_map(|meta| asset_defs(&decode::<MetaGraphDef>(meta).ok()?).ok())
-            .flatten()
+        let model: SavedModel = decode_or_default(file.clone().unwrap_or_default())?;
+        let metas = model.meta_graphs.into_iter().map(decode_or_default);
+        let assets = (metas.collect::<Result<Vec<MetaGraphDef>>>()?.iter())
+            .flat_map(|meta| asset_defs(meta).unwrap_or_default())
             .map(|asset| join("assets", asset.filename))
             .collect();
         Ok(Self {

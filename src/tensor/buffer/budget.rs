@@ -27,6 +27,17 @@ pub fn set_memory_budget(bytes: usize) {
     BUDGET.store(if bytes == 0 { UNLIMITED } else { bytes }, Relaxed);
 }
 
+/// Fails if allocations that cannot be refused have passed the budget. Work that makes many of them
+/// asks now and then. `what` names it in the error.
+pub fn check_budget(what: &str) -> Result<()> {
+    match budget()? {
+        Some(budget) if bytes_in_use() > budget => {
+            Err(out_of_memory(format_args!("no room for {what}")))
+        }
+        _ => Ok(()),
+    }
+}
+
 /// The budget, if there is one.
 #[inline]
 pub(super) fn budget() -> Result<Option<usize>> {

@@ -10,7 +10,7 @@ use std::ptr::NonNull;
 
 pub use allocator::{Allocator, fallibly, try_grow, try_vec};
 use budget::exhausted;
-pub use budget::{bytes_in_use, set_memory_budget};
+pub use budget::{bytes_in_use, check_budget, set_memory_budget};
 use bytemuck::Pod;
 pub use memory::ALIGNMENT;
 use memory::Memory;

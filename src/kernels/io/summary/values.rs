@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use millrace_exec::Context;
 use millrace_kernels_core::grow::Grow;
 use millrace_kernels_core::widen::convert;
-use millrace_proto::{Bytes, decode, tensor_to_proto, try_copy};
+use millrace_proto::{Bytes, decode, decode_or_default, tensor_to_proto, try_copy};
 use millrace_tensor::{DType, Result, TString, Tensor, ensure};
 
 use super::messages::{Histogram, Summary, Value, encode};
@@ -115,7 +115,7 @@ pub(super) fn tensor(value: Value, tensor: &Tensor, metadata: Option<&[u8]>) -> 
     let metadata = metadata.map(try_copy).transpose()?;
     Summary::of([Ok(Value {
         tensor: Some(tensor_to_proto(tensor)?),
-        metadata: metadata.map(|encoded| decode(encoded).unwrap_or_default()),
+        metadata: metadata.map(decode_or_default).transpose()?,
         ..value
     })])
 }
