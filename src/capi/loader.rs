@@ -1,21 +1,15 @@
 //! Loading shared libraries, for every kind of plugin and for `TF_LoadSharedLibrary`.
 
-use std::ffi::{CStr, OsStr, c_void};
-use std::mem::{self, ManuallyDrop};
-use std::os::unix::ffi::OsStrExt;
+use std::ffi::{CStr, c_void};
+use std::mem;
 
-use libloading::os::unix::{self as dl, RTLD_LOCAL, RTLD_NOW};
+use millrace_compute::host::os;
 use millrace_tensor::{Error, Result, bail, ensure, error};
 
 /// A library, which is never unloaded: the registries keep pointers into it. Loading one twice gives
 /// equal values, and runs its initialisers once.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(crate) struct Library(*mut c_void);
-
-// SAFETY: the dynamic linker's handles may be used from any thread.
-unsafe impl Send for Library {}
-// SAFETY: as above.
-unsafe impl Sync for Library {}
+pub(crate) struct Library(os::Library);
 
 impl Library {
     /// Loads a library as `dlopen` finds it, and binds all its symbols now. Failure is `NotFound`.
@@ -24,28 +18,26 @@ impl Library {
     /// The caller vouches for the library, whose initialisers run.
     pub(crate) unsafe fn load(name: &CStr) -> Result<Self> {
         ensure!(!name.is_empty(), "the name of the library is empty");
-        let path = OsStr::from_bytes(name.to_bytes());
         // SAFETY: by the contract.
-        let library = unsafe { dl::Library::open(Some(path), RTLD_NOW | RTLD_LOCAL) };
-        Ok(Self(
-            library.map_err(|error| load_error(&error))?.into_raw(),
-        ))
+        let library = unsafe { os::Library::load(name) };
+        (library.map(Self)).map_err(|error| load_error(&error.to_string()))
     }
 
     /// The program, with all that it was linked against.
     pub(crate) fn program() -> Self {
-        Self(dl::Library::this().into_raw())
+        Self(os::Library::program())
     }
 
     /// # Safety
     /// `handle` came from `dlopen`, and has not been closed.
     pub(crate) unsafe fn from_handle(handle: *mut c_void) -> Self {
-        Self(handle)
+        // SAFETY: by the contract.
+        Self(unsafe { os::Library::from_handle(handle) })
     }
 
     /// What `dlopen` gave.
     pub(crate) fn handle(self) -> *mut c_void {
-        self.0
+        self.0.handle()
     }
 
     /// A symbol of the library or of those it needs. A missing one is `NotFound`.
@@ -53,11 +45,7 @@ impl Library {
     /// # Safety
     /// `T` is a pointer to the symbol's type.
     pub(crate) unsafe fn symbol<T: Copy>(self, name: &CStr) -> Result<T> {
-        // SAFETY: the handle is open, and is not closed here.
-        let library = ManuallyDrop::new(unsafe { dl::Library::from_raw(self.0) });
-        // SAFETY: any symbol has an address.
-        let address = unsafe { library.get::<*mut c_void>(name.to_bytes_with_nul()) };
-        let address = *address.map_err(|error| error!(NotFound, "{error}"))?;
+        let address = (self.0.address(name)).map_err(|error| error!(NotFound, "{error}"))?;
         if address.is_null() {
             bail!(NotFound, "the symbol {name:?} is NULL");
         }
@@ -78,8 +66,7 @@ const CPP_NAMESPACES: [&str; 7] = [
     "6google8protobuf",
 ];
 
-fn load_error(error: &libloading::Error) -> Error {
-    let text = error.to_string();
+fn load_error(text: &str) -> Error {
     let missing = text
         .split_once("undefined symbol: _Z")
         .unwrap_or_default()

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
-use std::io;
 
+use millrace_compute::host::os::errno;
 use millrace_files::io_error;
 use millrace_tensor::{Code, Error, Result};
 
@@ -190,7 +190,7 @@ pub unsafe extern "C" fn TSL_SetStatusFromIOError(
         0 => Ok(()),
         _ => Err(io_error(
             context.to_string_lossy(),
-            &io::Error::from_raw_os_error(error_code),
+            &errno::error(error_code),
         )),
     });
 }

@@ -2,11 +2,11 @@
 
 use std::ffi::{OsStr, OsString};
 use std::fs;
-use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::Args;
+use millrace_compute::host::os;
 use millrace_session::{ModelSignature, Port};
 use millrace_tensor::{DType, Shape, Tensor};
 
@@ -107,11 +107,13 @@ fn how_to_give(Port { name, dtype, .. }: &Port) -> String {
 /// Takes `NAME=` off the front, but only for the name of an input, since a path may hold `=` too.
 fn split<'a>(argument: &'a OsStr, signature: &'a ModelSignature) -> (Wanted<'a>, &'a OsStr) {
     let named = signature.inputs.iter().filter_map(|port| {
-        let rest = argument.as_bytes().strip_prefix(port.name.as_bytes())?;
+        let rest = argument
+            .as_encoded_bytes()
+            .strip_prefix(port.name.as_bytes())?;
         Some((port, rest.strip_prefix(b"=")?))
     });
     match named.max_by_key(|(port, _)| port.name.len()) {
-        Some((port, rest)) => (Wanted(std::slice::from_ref(port)), OsStr::from_bytes(rest)),
+        Some((port, rest)) => (Wanted(std::slice::from_ref(port)), os::fs::name(rest)),
         None => (Wanted(&signature.inputs), argument),
     }
 }

@@ -1,4 +1,4 @@
-//! SIMD routines on slices, and the thread pool.
+//! SIMD routines on slices, the thread pool, and living in a host process.
 
 mod activation;
 mod denormals;

@@ -6,11 +6,11 @@
 use std::cell::RefCell;
 use std::io::ErrorKind;
 use std::mem::ManuallyDrop;
-use std::os::unix::ffi::OsStringExt;
 use std::path::{self, Component, Path};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use millrace_compute::host::os::fs::PATH_LIMIT;
 use millrace_tensor::{Result, bail, ensure};
 
 use crate::name::{climbs, trimmed};
@@ -72,7 +72,7 @@ impl Confinement {
         let folder = match local_path(folder).map(path::absolute) {
             Some(path) => (path.map_err(|error| io_error(shown(folder), &error))?)
                 .into_os_string()
-                .into_vec(),
+                .into_encoded_bytes(),
             None => trimmed(folder).to_vec(),
         };
         self.0.push((folder, access));
@@ -132,7 +132,7 @@ fn holds_locally(folder: &Path, name: &Path) -> Option<bool> {
         .strip_prefix(folder)
         .or(name.strip_prefix(&real_folder)))
     .ok()?;
-    if name.as_os_str().len() >= libc::PATH_MAX as usize
+    if name.as_os_str().len() >= PATH_LIMIT
         || rest.components().any(|part| part == Component::ParentDir)
     {
         return Some(false);

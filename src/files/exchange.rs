@@ -1,13 +1,11 @@
 //! Replacing a local folder in one step, by building its successor beside it and exchanging the two.
 
-use std::ffi::OsString;
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt, lchown};
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
+use millrace_compute::host::os::fs::{exchange, identity};
+use millrace_compute::host::os::{self, errno};
 use millrace_tensor::Result;
-use rustix::fs::{CWD, RenameFlags, renameat_with};
 
 use crate::{io_error, local_path};
 
@@ -47,8 +45,8 @@ impl Successor {
         let Some(name) = target.file_name().filter(|_| !is_in_use) else {
             return Ok(None);
         };
-        let hidden = [b".", name.as_bytes(), b".millrace-save"].concat();
-        let site = target.with_file_name(OsString::from_vec(hidden));
+        let hidden = [b".", name.as_encoded_bytes(), b".millrace-save"].concat();
+        let site = target.with_file_name(os::fs::name(&hidden));
         let lock = occupy(&site)?;
         let this = Self { target, site, lock };
         let (new, spare) = (this.path(), this.site.join("spare"));
@@ -58,7 +56,7 @@ impl Successor {
         }
         // Better to learn this now than after everything has been written.
         if let Ok(old) = fs::metadata(&this.target) {
-            if old.dev() != this.lock.metadata()?.dev() {
+            if identity(&old).volume != identity(&this.lock.metadata()?).volume {
                 return Ok(None);
             }
             exchange(&new, &spare)?;
@@ -72,7 +70,7 @@ impl Successor {
 
     /// The name of the empty folder to fill.
     pub fn name(&self) -> Vec<u8> {
-        self.path().into_os_string().into_vec()
+        self.path().into_os_string().into_encoded_bytes()
     }
 
     /// Puts the successor on the disk and in its place. It inherits each file that it has no version
@@ -115,15 +113,11 @@ impl Drop for Successor {
 }
 
 fn is_unsupported(error: &io::Error) -> bool {
-    use libc::*;
+    use errno::*;
     matches!(
-        error.raw_os_error(),
+        errno::of(error),
         Some(EACCES | EBUSY | EINVAL | ENAMETOOLONG | ENOSYS | EOPNOTSUPP | EPERM | EROFS | EXDEV)
     )
-}
-
-fn exchange(a: &Path, b: &Path) -> io::Result<()> {
-    Ok(renameat_with(CWD, a, CWD, b, RenameFlags::EXCHANGE)?)
 }
 
 fn sync(path: &Path) -> io::Result<()> {
@@ -132,23 +126,20 @@ fn sync(path: &Path) -> io::Result<()> {
 
 /// Makes the folder if need be, and locks it.
 fn occupy(site: &Path) -> io::Result<fs::File> {
-    let mut options = fs::File::options();
-    options.read(true);
-    options.custom_flags(libc::O_DIRECTORY | libc::O_NOFOLLOW);
     loop {
-        match fs::DirBuilder::new().mode(0o700).create(site) {
+        match os::fs::create_private_folder(site) {
             Err(error) if error.kind() != io::ErrorKind::AlreadyExists => return Err(error),
             _ => {}
         }
-        let folder = match options.open(site) {
+        let folder = match os::fs::open_folder(site) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
             opened => opened?,
         };
         // Other failures mean that the file system has no locks.
         while (folder.lock()).is_err_and(|error| error.kind() == io::ErrorKind::Interrupted) {}
         // The writer before us has removed the folder that we waited for.
-        let locked = folder.metadata()?.ino();
-        if fs::symlink_metadata(site).is_ok_and(|now| now.ino() == locked) {
+        let locked = identity(&folder.metadata()?).number;
+        if fs::symlink_metadata(site).is_ok_and(|now| identity(&now).number == locked) {
             return Ok(folder);
         }
     }
@@ -180,12 +171,12 @@ fn inherit(
     new: &Path,
     is_obsolete: &dyn Fn(&[u8]) -> bool,
 ) -> io::Result<Vec<PathBuf>> {
-    let (device, mut folders) = (fs::metadata(old)?.dev(), Vec::new());
+    let (volume, mut folders) = (identity(&fs::metadata(old)?).volume, Vec::new());
     walk(old, |name, theirs| {
         let (from, to) = (old.join(name), new.join(name));
         if theirs.is_dir() {
-            if theirs.dev() != device {
-                return Err(io::Error::from_raw_os_error(libc::EXDEV));
+            if identity(theirs).volume != volume {
+                return Err(errno::error(errno::EXDEV));
             }
             folders.push(name.to_owned());
             return fs::create_dir_all(to);
@@ -196,9 +187,11 @@ fn inherit(
                 let message = format!("the file {} is where a folder belongs", name.display());
                 return Err(io::Error::new(io::ErrorKind::InvalidInput, message));
             }
-            Ok(ours) if ours.ino() != theirs.ino() => copy_access(theirs, &to),
+            Ok(ours) if identity(&ours).number != identity(theirs).number => {
+                copy_access(theirs, &to)
+            }
             Ok(_) => {}
-            Err(_) if is_obsolete(name.as_os_str().as_bytes()) => {}
+            Err(_) if is_obsolete(name.as_os_str().as_encoded_bytes()) => {}
             // Linux links only to files that one may write.
             Err(_) => match fs::hard_link(&from, &to) {
                 Err(error) if is_unsupported(&error) && theirs.is_file() => {
@@ -214,8 +207,7 @@ fn inherit(
 
 /// As far as the caller may, and the file system can.
 fn copy_access(from: &fs::Metadata, to: &Path) {
-    _ = lchown(to, Some(from.uid()), Some(from.gid()))
-        .or_else(|_| lchown(to, None, Some(from.gid())));
+    _ = os::fs::copy_owner(from, to);
     _ = fs::set_permissions(to, from.permissions());
 }
 
@@ -225,7 +217,7 @@ fn remove_tree(root: &Path) -> io::Result<()> {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
         Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
             walk(root, |name, metadata| match metadata.is_dir() {
-                true => fs::set_permissions(root.join(name), fs::Permissions::from_mode(0o700)),
+                true => os::fs::make_folder_private(&root.join(name)),
                 false => Ok(()),
             })?;
             fs::remove_dir_all(root)

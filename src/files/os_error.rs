@@ -3,12 +3,13 @@
 use std::fmt::Display;
 use std::io;
 
+use millrace_compute::host::os::errno;
 use millrace_tensor::{Code, Error};
 
 /// An error that says `context`, usually a file's name, and then the system's text.
 pub fn io_error(context: impl Display, error: &io::Error) -> Error {
-    let code = match (error.raw_os_error(), error.kind()) {
-        (Some(errno), _) => code_of(errno),
+    let code = match (errno::of(error), error.kind()) {
+        (Some(number), _) => code_of(number),
         (None, io::ErrorKind::UnexpectedEof) => Code::OutOfRange,
         (None, io::ErrorKind::InvalidInput) => Code::InvalidArgument,
         (None, _) => Code::Unknown,
@@ -16,9 +17,9 @@ pub fn io_error(context: impl Display, error: &io::Error) -> Error {
     Error::new(code, format!("{context}; {error}"))
 }
 
-fn code_of(errno: i32) -> Code {
-    use libc::*;
-    match errno {
+fn code_of(number: i32) -> Code {
+    use errno::*;
+    match number {
         ECANCELED => Code::Cancelled,
         E2BIG | EDESTADDRREQ | EDOM | EFAULT | EILSEQ | EINVAL | ENAMETOOLONG | ENOPROTOOPT
         | ENOSTR | ENOTSOCK | ENOTTY | EPROTOTYPE | ESPIPE => Code::InvalidArgument,

@@ -3,11 +3,12 @@
 //! As in TensorFlow, there is no host, and a name needs no folders made for it: they appear with it.
 
 use std::collections::BTreeMap;
-use std::io;
 use std::sync::Arc;
 use std::time::UNIX_EPOCH;
 
-use libc::{EEXIST, EINVAL, EISDIR, ENAMETOOLONG, ENOENT, ENOTDIR, ENOTEMPTY};
+use millrace_compute::host::os::errno::{
+    self, EEXIST, EINVAL, EISDIR, ENAMETOOLONG, ENOENT, ENOTDIR, ENOTEMPTY,
+};
 use millrace_tensor::{Error, Result, fallibly};
 use parking_lot::{Mutex, RwLock};
 
@@ -151,12 +152,12 @@ impl Ram {
 
     fn at<T>(&self, name: &[u8], act: impl FnOnce(&mut Tree, &[u8]) -> Outcome<T>) -> Result<T> {
         let outcome = key_of(name).and_then(|key| act(&mut self.0.lock(), &key));
-        outcome.map_err(|errno| failure(name, errno))
+        outcome.map_err(|number| failure(name, number))
     }
 }
 
-fn failure(name: &[u8], errno: i32) -> Error {
-    io_error(shown(name), &io::Error::from_raw_os_error(errno))
+fn failure(name: &[u8], number: i32) -> Error {
+    io_error(shown(name), &errno::error(number))
 }
 
 impl FileSystem for Ram {

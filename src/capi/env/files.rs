@@ -175,9 +175,10 @@ pub unsafe extern "C" fn TF_GetTempFileName(extension: *const c_char) -> *mut c_
     guard(None, || {
         // SAFETY: the caller passes a string or NULL.
         let extension = unsafe { c_str(extension, "extension") }.unwrap_or_default();
-        let name = files::create_temporary_file(extension.to_bytes())?;
-        // SAFETY: the name has that many bytes.
-        Ok(unsafe { libc::strndup(name.as_ptr().cast(), name.len()) })
+        let mut name = files::create_temporary_file(extension.to_bytes())?;
+        name.push(0);
+        // SAFETY: the name ends with a NUL.
+        Ok(unsafe { libc::strdup(name.as_ptr().cast()) })
     })
     .unwrap_or(null_mut())
 }

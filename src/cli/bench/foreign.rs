@@ -11,6 +11,7 @@ use std::ptr::{null, null_mut};
 use std::slice;
 
 use anyhow::{Context, Result, ensure};
+use millrace_compute::host::os;
 use millrace_graph::split_output_name;
 use millrace_proto::Message;
 use millrace_tensor::{DType, TString, Tensor};
@@ -81,17 +82,15 @@ impl Library {
     pub fn open(path: &Path) -> Result<&'static Self> {
         // SAFETY: the user vouches for the library, and only this process is at stake.
         unsafe {
-            let has = |library: &libloading::Library, name: &str| {
-                library.get::<Object>(name.as_bytes()).is_ok()
-            };
             ensure!(
-                !has(&libloading::os::unix::Library::this().into(), "TF_Version"),
+                os::Library::program().address(c"TF_Version").is_err(),
                 "a libtensorflow is loaded already, and would be measured in its place. Unset LD_PRELOAD"
             );
             let opened = Box::leak(Box::new(libloading::Library::new(path)?));
             let library = Box::leak(Box::new(Self::resolve(opened)?));
+            let reaches_millrace = opened.get::<Object>(b"Millrace_Version").is_ok();
             ensure!(
-                !has(opened, "Millrace_Version") || library.version().contains("millrace"),
+                !reaches_millrace || library.version().contains("millrace"),
                 "it has loaded Millrace as its libtensorflow_framework. Take Millrace off LD_LIBRARY_PATH"
             );
             Ok(library)

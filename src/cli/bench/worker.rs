@@ -5,16 +5,14 @@
 //! input, since a library may print anything on the other two.
 
 use std::env;
-use std::ffi::OsStr;
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, Read, Seek, Write};
-use std::os::fd::AsFd;
-use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::process::Command;
 use std::time::Instant;
 
 use anyhow::{Context, Result, bail, ensure};
+use millrace_compute::host::os;
 use millrace_proto::{Bytes, Message, TensorProto, tensor_from_proto, tensor_to_proto};
 use millrace_tensor::Tensor;
 
@@ -97,10 +95,10 @@ pub fn measure(order: &Order) -> Result<Measurement> {
     command.arg(COMMAND).stdin(mailbox.try_clone()?);
     if let Some(folder) = order.library_path().and_then(Path::parent) {
         // Its libtensorflow_framework must be its own, even where the path leads to Millrace's.
-        let inherited = env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
+        let inherited = env::var_os(os::LIBRARY_PATH_VARIABLE).unwrap_or_default();
         let others = env::split_paths(&inherited).filter(|path| !path.as_os_str().is_empty());
         if let Ok(path) = env::join_paths([folder.to_owned()].into_iter().chain(others)) {
-            command.env("LD_LIBRARY_PATH", path);
+            command.env(os::LIBRARY_PATH_VARIABLE, path);
         }
     }
     let ended = command.output().context("cannot start a process")?;
@@ -125,9 +123,9 @@ pub fn measure(order: &Order) -> Result<Measurement> {
 
 /// The worker's side of [`measure`].
 pub fn serve() -> Result<()> {
-    let mut mailbox = File::from(io::stdin().as_fd().try_clone_to_owned()?);
+    let mut mailbox = os::standard_input()?;
     // Anything else there is a file of the user's, which must not be emptied.
-    let is_nameless = std::os::unix::fs::MetadataExt::nlink(&mailbox.metadata()?) == 0;
+    let is_nameless = os::fs::is_nameless(&mailbox.metadata()?);
     ensure!(is_nameless, "only `millrace bench` starts this command");
     let order = Order::decode(take(&mut mailbox)?)?;
     let measurement = order.carry_out().unwrap_or_else(|error| Measurement {
@@ -139,7 +137,7 @@ pub fn serve() -> Result<()> {
 
 impl Order {
     fn library_path(&self) -> Option<&Path> {
-        Some(OsStr::from_bytes(self.library.as_ref()?).as_ref())
+        Some(os::fs::name(self.library.as_ref()?).as_ref())
     }
 
     fn carry_out(&self) -> Result<Measurement> {
@@ -172,7 +170,7 @@ impl Order {
             engine.run()?;
             later_runs.push(run.elapsed().as_secs_f64());
         }
-        let peak_bytes = peak_bytes();
+        let peak_bytes = os::peak_memory().map(|bytes| bytes as f64);
         Ok(Measurement {
             error: None,
             version,
@@ -183,11 +181,4 @@ impl Order {
             outputs: encode(&outputs)?,
         })
     }
-}
-
-/// Unlike `getrusage`, this leaves out what the parent held when it started this process.
-fn peak_bytes() -> Option<f64> {
-    let status = fs::read_to_string("/proc/self/status").ok()?;
-    let kilobytes = status.split_once("VmHWM:")?.1.split_whitespace().next()?;
-    Some(kilobytes.parse::<f64>().ok()? * 1024.0)
 }

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
 use hyper_util::rt::TokioIo;
+use millrace_compute::host::os::SEND_WITHOUT_SIGNAL;
 use millrace_exec::Trust;
 use socket2::SockRef;
 use tokio::io::{AsyncRead, AsyncWrite, Interest, ReadBuf};
@@ -103,7 +104,7 @@ impl AsyncWrite for Socket {
         task: &mut Context<'_>,
         pieces: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        let send = || SockRef::from(&*self.0).send_vectored_with_flags(pieces, libc::MSG_NOSIGNAL);
+        let send = || SockRef::from(&*self.0).send_vectored_with_flags(pieces, SEND_WITHOUT_SIGNAL);
         loop {
             ready!(self.0.poll_write_ready(task))?;
             match self.0.try_io(Interest::WRITABLE, send) {

@@ -1,14 +1,16 @@
 //! Living in someone else's process: forks, signals, threads and the console.
 //!
-//! Only `os` knows the operating system. The C tests cover it, since each case needs a process.
+//! Only [`os`] knows the operating system, for every crate. The C tests cover forks and signals,
+//! since each case needs a process.
 
 #![deny(unsafe_code)]
 
 mod birth;
 mod condvar;
+mod console;
 mod gate;
 #[allow(unsafe_code)]
-mod os;
+pub mod os;
 
 use std::io;
 use std::num::NonZero;
@@ -16,8 +18,9 @@ use std::thread::{Builder, JoinHandle};
 
 pub use birth::{Birth, ProcessBound};
 pub use condvar::Condvar;
+pub use console::Console;
 pub use gate::{Inside, enter, exempt_this_thread, finish_before_forks, idle, is_inside, pause};
-pub use os::{Console, refuse_signals};
+pub use os::refuse_signals;
 
 /// The stack of a thread on which any op may run: as much as a main thread usually has.
 pub const FULL_STACK: usize = 8 << 20;

@@ -3,16 +3,13 @@
 pub(crate) mod temporary;
 mod tree;
 
-use std::ffi::OsStr;
 use std::fs;
 use std::io::{self, BufWriter, ErrorKind, Write};
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::Path;
 
+use millrace_compute::host::os::fs::without_waiting;
+use millrace_compute::host::os::{self, errno};
 use millrace_tensor::{Error, Result, bail};
-use rustix::fs::{CWD, RenameFlags, renameat_with};
-use rustix::io::Errno;
 
 use crate::defaults::{self, StandIn};
 use crate::{FileSystem, Reader, Stat, Undeleted, Writer, io_error, name, shown};
@@ -20,7 +17,7 @@ use crate::{FileSystem, Reader, Stat, Undeleted, Writer, io_error, name, shown};
 pub(crate) struct Local;
 
 fn path(name: &[u8]) -> &Path {
-    Path::new(OsStr::from_bytes(name::path(name)))
+    Path::new(os::fs::name(name::path(name)))
 }
 
 /// The place on this machine that a name stands for, if it is a plain path or starts with `file://`.
@@ -36,16 +33,9 @@ fn failed_move(from: &[u8], to: &[u8], error: &io::Error) -> Error {
     io_error(format_args!("{} to {}", shown(from), shown(to)), error)
 }
 
-/// Opening a pipe would otherwise wait for its other end.
-fn options() -> fs::OpenOptions {
-    let mut options = fs::File::options();
-    options.custom_flags(libc::O_NONBLOCK);
-    options
-}
-
 impl FileSystem for Local {
     fn open(&self, name: &[u8]) -> Result<(Box<dyn Reader>, u64)> {
-        let file = options()
+        let file = without_waiting()
             .read(true)
             .open(path(name))
             .map_err(failed(name))?;
@@ -58,7 +48,7 @@ impl FileSystem for Local {
     }
 
     fn create(&self, name: &[u8]) -> Result<Box<dyn Writer>> {
-        let opened = options()
+        let opened = without_waiting()
             .write(true)
             .create(true)
             .truncate(true)
@@ -67,7 +57,7 @@ impl FileSystem for Local {
     }
 
     fn open_to_append(&self, name: &[u8]) -> Result<Box<dyn Writer>> {
-        let opened = options().append(true).create(true).open(path(name));
+        let opened = without_waiting().append(true).create(true).open(path(name));
         Ok(Output::boxed(opened.map_err(failed(name))?, name, 0))
     }
 
@@ -75,7 +65,7 @@ impl FileSystem for Local {
     fn create_whole(&self, name: &[u8]) -> Result<Box<dyn Writer>> {
         let path = path(name);
         // Opening the old file shows whether it may be written.
-        let (target, permissions) = match options().write(true).open(path) {
+        let (target, permissions) = match without_waiting().write(true).open(path) {
             Ok(old) => {
                 let metadata = old.metadata().map_err(failed(name))?;
                 if !metadata.is_file() {
@@ -89,9 +79,9 @@ impl FileSystem for Local {
             }
             Err(error) => return Err(failed(name)(error)),
         };
-        let target = target.as_os_str().as_bytes();
+        let target = target.as_os_str().as_encoded_bytes();
         let temporary = name::temporary_beside(target);
-        let opened = options()
+        let opened = without_waiting()
             .write(true)
             .create_new(true)
             .open(self::path(&temporary));
@@ -106,7 +96,10 @@ impl FileSystem for Local {
     }
 
     fn create_growing(&self, name: &[u8]) -> Result<Box<dyn Writer>> {
-        let opened = options().append(true).create_new(true).open(path(name));
+        let opened = without_waiting()
+            .append(true)
+            .create_new(true)
+            .open(path(name));
         Ok(Box::new(AllOrNothing {
             file: opened.map_err(failed(name))?,
             name: name.to_vec(),
@@ -116,17 +109,16 @@ impl FileSystem for Local {
 
     fn stat(&self, name: &[u8]) -> Result<Stat> {
         let metadata = fs::metadata(path(name)).map_err(failed(name))?;
-        let whole_seconds = metadata.mtime().saturating_mul(1_000_000_000);
         Ok(Stat {
             size: metadata.len(),
-            modified: whole_seconds.saturating_add(metadata.mtime_nsec()),
+            modified: os::fs::modified(&metadata),
             is_folder: metadata.is_dir(),
         })
     }
 
     fn list(&self, folder: &[u8]) -> Result<Vec<Vec<u8>>> {
         let entries = fs::read_dir(path(folder)).map_err(failed(folder))?;
-        let names = entries.map(|entry| Ok(entry?.file_name().into_vec()));
+        let names = entries.map(|entry| Ok(entry?.file_name().into_encoded_bytes()));
         names.collect::<io::Result<_>>().map_err(failed(folder))
     }
 
@@ -159,14 +151,13 @@ impl FileSystem for Local {
     }
 
     fn exchange(&self, first: &[u8], second: &[u8]) -> Result<()> {
-        renameat_with(CWD, path(first), CWD, path(second), RenameFlags::EXCHANGE).map_err(|errno| {
-            // This is how a volume says that it does not know the flag.
-            let errno = if errno == Errno::INVAL {
-                Errno::OPNOTSUPP
-            } else {
-                errno
+        os::fs::exchange(path(first), path(second)).map_err(|error| {
+            let error = match errno::of(&error) {
+                // This is how a volume says that it cannot.
+                Some(errno::EINVAL) => errno::error(errno::EOPNOTSUPP),
+                _ => error,
             };
-            failed_move(first, second, &errno.into())
+            failed_move(first, second, &error)
         })
     }
 }
@@ -180,10 +171,7 @@ impl Reader for Input {
     fn read_at(&self, offset: u64, target: &mut [u8]) -> Result<usize> {
         let mut filled = 0;
         while filled < target.len() {
-            match self
-                .file
-                .read_at(&mut target[filled..], offset + filled as u64)
-            {
+            match os::fs::read_at(&self.file, offset + filled as u64, &mut target[filled..]) {
                 Ok(0) => break,
                 Ok(count) => filled += count,
                 Err(error) if error.kind() == ErrorKind::Interrupted => {}

@@ -1,9 +1,9 @@
 //! This machine's folder for temporary files.
 
-use std::os::unix::ffi::OsStringExt;
-use std::os::unix::fs::OpenOptionsExt;
-use std::{env, fs};
+use std::env;
+use std::ffi::OsString;
 
+use millrace_compute::host::os::fs::{TEMPORARY_FOLDER, create_private_file};
 use millrace_tensor::{Result, error};
 
 use super::{failed, path};
@@ -14,7 +14,7 @@ pub fn temporary_folder() -> Result<Vec<u8>> {
     let named = ["TEST_TMPDIR", "TMPDIR", "TMP"]
         .into_iter()
         .filter_map(env::var_os);
-    let mut folders = named.map(OsStringExt::into_vec).chain([b"/tmp".to_vec()]);
+    let mut folders = (named.chain([TEMPORARY_FOLDER.into()])).map(OsString::into_encoded_bytes);
     let folder = folders.find(|folder| path(folder).is_dir());
     folder
         .map(|folder| join(folder, ""))
@@ -28,11 +28,6 @@ pub fn create_temporary_file(extension: &[u8]) -> Result<Vec<u8>> {
         name.push(b'.');
         name.extend(extension);
     }
-    let created = fs::File::options()
-        .write(true)
-        .create_new(true)
-        .mode(0o600)
-        .open(path(&name));
-    created.map_err(failed(&name))?;
+    create_private_file(path(&name)).map_err(failed(&name))?;
     Ok(name)
 }

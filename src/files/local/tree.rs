@@ -3,11 +3,10 @@
 //! Every step is relative to the one open folder. So the depth has no limit, and a folder that
 //! someone swaps for a link meanwhile cannot lead the walk outside.
 
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::io::{self, ErrorKind};
 
+use millrace_compute::host::os::fs::{Folder, Identity};
 use millrace_tensor::{Error, Result, error};
-use rustix::fs::{AtFlags, CWD, Dir, FileType, Mode, OFlags, fstat, openat, statat, unlinkat};
-use rustix::io::{self, Errno};
 
 use crate::system::Tally;
 use crate::{Undeleted, io_error, shown};
@@ -15,8 +14,7 @@ use crate::{Undeleted, io_error, shown};
 /// A folder on the way from the root to the open one.
 struct Level {
     name: Vec<u8>,
-    /// The device and inode.
-    identity: (u64, u64),
+    identity: Identity,
     unvisited: Vec<Vec<u8>>,
 }
 
@@ -28,11 +26,11 @@ struct Walk {
 
 pub(super) fn delete(root: &[u8]) -> Result<(), Undeleted> {
     let mut walk = Walk::default();
-    is_folder(CWD, root).map_err(|errno| walk.error(root, errno))?;
-    let mut open = walk.visit(CWD, root.to_vec());
+    (Folder::WORKING.is_folder(root)).map_err(|cause| walk.error(root, &cause))?;
+    let mut open = walk.visit(&Folder::WORKING, root.to_vec());
     while let (Some(folder), Some(level)) = (open.take(), walk.levels.last_mut()) {
         open = match level.unvisited.pop() {
-            Some(child) => walk.visit(folder.as_fd(), child).or(Some(folder)),
+            Some(child) => walk.visit(&folder, child).or(Some(folder)),
             None => walk.leave(folder),
         };
     }
@@ -41,13 +39,13 @@ pub(super) fn delete(root: &[u8]) -> Result<(), Undeleted> {
 
 impl Walk {
     /// Deletes a file, or enters a folder and gives it.
-    fn visit(&mut self, parent: BorrowedFd<'_>, name: Vec<u8>) -> Option<OwnedFd> {
-        if is_folder(parent, &name) != Ok(true) {
-            self.note(false, &name, unlinkat(parent, &*name, AtFlags::empty()));
+    fn visit(&mut self, parent: &Folder, name: Vec<u8>) -> Option<Folder> {
+        if !parent.is_folder(&name).unwrap_or(false) {
+            self.note(false, &name, parent.delete_file(&name));
             return None;
         }
-        let entered = open_folder(parent, &name);
-        match entered.and_then(|(folder, identity)| Ok((children(&folder)?, folder, identity))) {
+        let entered = parent.open(&name);
+        match entered.and_then(|(folder, identity)| Ok((folder.children()?, folder, identity))) {
             Ok((unvisited, folder, identity)) => {
                 self.levels.push(Level {
                     name,
@@ -56,25 +54,25 @@ impl Walk {
                 });
                 Some(folder)
             }
-            Err(errno) => {
+            Err(cause) => {
                 // An empty folder can go although it cannot be read.
-                let removed = unlinkat(parent, &*name, AtFlags::REMOVEDIR);
-                self.note(true, &name, removed.or(Err(errno)));
+                let removed = parent.delete_folder(&name);
+                self.note(true, &name, removed.or(Err(cause)));
                 None
             }
         }
     }
 
     /// Deletes the open folder, and gives the one above unless the walk is over.
-    fn leave(&mut self, folder: OwnedFd) -> Option<OwnedFd> {
+    fn leave(&mut self, folder: Folder) -> Option<Folder> {
         let Level { name, .. } = self.levels.pop()?;
         let Some(above) = self.levels.last() else {
-            self.note(true, &name, unlinkat(CWD, &*name, AtFlags::REMOVEDIR));
+            self.note(true, &name, Folder::WORKING.delete_folder(&name));
             return None;
         };
-        let error = match open_folder(folder.as_fd(), b"..") {
+        let error = match folder.open(b"..") {
             Ok((parent, identity)) if identity == above.identity => {
-                self.note(true, &name, unlinkat(&parent, &*name, AtFlags::REMOVEDIR));
+                self.note(true, &name, parent.delete_folder(&name));
                 return Some(parent);
             }
             Ok(_) => error!(
@@ -82,7 +80,7 @@ impl Walk {
                 "{} was moved while it was being deleted",
                 self.path(&name)
             ),
-            Err(errno) => self.error(&name, errno),
+            Err(cause) => self.error(&name, &cause),
         };
         for _ in 0..=self.levels.len() {
             self.tally.note(true, Err(error.clone()));
@@ -92,37 +90,19 @@ impl Walk {
 
     fn note(&mut self, is_folder: bool, name: &[u8], outcome: io::Result<()>) {
         // What someone else has deleted meanwhile is gone all the same.
-        if let Some(errno) = outcome.err().filter(|&errno| errno != Errno::NOENT) {
-            self.tally.note(is_folder, Err(self.error(name, errno)));
+        if let Err(cause) = outcome
+            && cause.kind() != ErrorKind::NotFound
+        {
+            self.tally.note(is_folder, Err(self.error(name, &cause)));
         }
     }
 
-    fn error(&self, name: &[u8], errno: Errno) -> Error {
-        io_error(self.path(name), &errno.into())
+    fn error(&self, name: &[u8], cause: &io::Error) -> Error {
+        io_error(self.path(name), cause)
     }
 
     fn path(&self, name: &[u8]) -> String {
         let folders = self.levels.iter().map(|level| shown(&level.name));
         Vec::from_iter(folders.chain([shown(name)])).join("/")
     }
-}
-
-fn is_folder(parent: BorrowedFd<'_>, name: &[u8]) -> io::Result<bool> {
-    let mode = statat(parent, name, AtFlags::SYMLINK_NOFOLLOW)?.st_mode;
-    Ok(FileType::from_raw_mode(mode) == FileType::Directory)
-}
-
-fn open_folder(parent: BorrowedFd<'_>, name: &[u8]) -> io::Result<(OwnedFd, (u64, u64))> {
-    let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
-    let folder = openat(parent, name, flags, Mode::empty())?;
-    let stat = fstat(&folder)?;
-    Ok((folder, (stat.st_dev, stat.st_ino)))
-}
-
-/// This opens the folder again as `.`, and so fails for one that could not be left through `..`.
-fn children(folder: &OwnedFd) -> io::Result<Vec<Vec<u8>>> {
-    let names = Dir::read_from(folder)?.map(|entry| Ok(entry?.file_name().to_bytes().to_vec()));
-    names
-        .filter(|name| !matches!(name.as_deref(), Ok(b"." | b"..")))
-        .collect()
 }

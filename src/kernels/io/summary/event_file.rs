@@ -3,6 +3,7 @@
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant, UNIX_EPOCH};
 
+use millrace_compute::host::os::HOST_NAME_FILE;
 use millrace_exec::log::{self, Severity};
 use millrace_files::{Compression, GrowingFile, Stream, create_folders, frame_record, join};
 use millrace_tensor::Result;
@@ -91,9 +92,11 @@ impl Drop for EventFile {
 /// It keeps apart the files of machines that share a folder.
 fn host_name() -> String {
     let mut name = Vec::new();
-    let source = Stream::open(b"/proc/sys/kernel/hostname", Compression::None, 0);
-    match source.and_then(|mut source| source.read_line(&mut name)) {
-        Ok(true) => String::from_utf8_lossy(&name).replace('/', "_"),
+    // Read as any other file is, so that a confined model does not learn it.
+    let read =
+        |file: &str| Stream::open(file.as_bytes(), Compression::None, 0)?.read_line(&mut name);
+    match HOST_NAME_FILE.map(read) {
+        Some(Ok(true)) => String::from_utf8_lossy(&name).replace('/', "_"),
         _ => "localhost".into(),
     }
 }
