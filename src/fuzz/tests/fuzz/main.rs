@@ -10,6 +10,7 @@
 mod confinement;
 mod damage;
 mod failures;
+mod portability;
 
 mod watch;
 
