@@ -38,8 +38,8 @@ pub unsafe extern "C" fn TF_NewServer(
 ) -> Option<Box<TF_Server>> {
     guard(status, || {
         // SAFETY: the caller passes that many bytes.
-        let def = decode(unsafe { copy_bytes(proto, proto_len, "proto") }?)?;
-        let server = Server::new(registry().clone(), &def)?;
+        let encoded = unsafe { copy_bytes(proto, proto_len, "proto") }?;
+        let server = Server::new(registry().clone(), &decode(encoded)?)?;
         let target = to_c_string(server.target());
         let server = ProcessBound::new(server);
         Ok(Box::new(TF_Server { server, target }))
