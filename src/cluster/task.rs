@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use millrace_exec::{Cancellation, Device, Registry, Resources, Runtime, RuntimeOptions};
 use millrace_proto::{Bytes, ConfigProto};
-use millrace_tensor::{Result, bail, ensure, error};
+use millrace_tensor::{Result, ensure, error};
 use parking_lot::{Mutex, RwLock};
 use rustc_hash::FxHashMap;
 
@@ -41,7 +41,6 @@ pub struct Task {
     devices: Vec<&'static Device>,
     incarnation: u64,
     own: RwLock<Arc<WorkerSession>>,
-    sessions: Mutex<FxHashMap<String, Arc<WorkerSession>>>,
     steps: Steps,
     states: Mutex<FxHashMap<TypeId, Arc<dyn Any + Send + Sync>>>,
     stopping: Cancellation,
@@ -65,7 +64,6 @@ impl Task {
                 resources: Resources::default(),
             })),
             def,
-            sessions: Mutex::default(),
             steps: Steps::default(),
             states: Mutex::default(),
             stopping: Cancellation::default(),
@@ -150,29 +148,6 @@ impl Task {
         })
     }
 
-    /// Keeps a view under a handle, in the place of any that had it.
-    pub fn open_session(&self, handle: &str, session: WorkerSession) -> Arc<WorkerSession> {
-        let session = Arc::new(session);
-        (self.sessions.lock()).insert(handle.to_owned(), session.clone());
-        session
-    }
-
-    /// The view with this handle.
-    pub fn session(&self, handle: &str) -> Result<Arc<WorkerSession>> {
-        match self.sessions.lock().get(handle) {
-            Some(session) => Ok(session.clone()),
-            None => bail!(
-                Aborted,
-                "Session handle is not found: {handle}. Possibly this worker just restarted."
-            ),
-        }
-    }
-
-    /// Forgets the view with this handle, if there is one.
-    pub fn close_session(&self, handle: &str) {
-        self.sessions.lock().remove(handle);
-    }
-
     /// A runtime for a session's graphs or ops, on its resources.
     pub fn new_runtime(self: &Arc<Self>, session: &WorkerSession) -> Runtime {
         let options = RuntimeOptions::from_environment(self.config.intra_op_parallelism_threads);
@@ -197,16 +172,10 @@ impl Task {
         state.clone().downcast().unwrap_or_default()
     }
 
-    /// Fails once the server has stopped.
-    pub fn check_running(&self) -> Result<()> {
-        self.stopping.check()
-    }
-
     pub(crate) fn stop(&self) {
         let reason = error!(Unavailable, "{} has stopped", self.def.task_name());
         self.stopping.cancel(reason.clone());
         self.steps.abort_all(&reason);
-        self.sessions.lock().clear();
         // Dropped outside the lock, since a state's last act may be to ask for another.
         let states = std::mem::take(&mut *self.states.lock());
         drop(states);
