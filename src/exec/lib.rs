@@ -23,6 +23,7 @@ mod prepared_op;
 mod profile;
 mod program;
 mod registry;
+mod run_control;
 mod runtime;
 mod state;
 mod trace;
@@ -43,7 +44,8 @@ pub use prepared_op::{PreparedOp, checked_types};
 pub use profile::{Profile, StepRecord};
 pub use program::{Fact, Node, NodeId, Program, Value};
 pub use registry::{Flow, OpEntry, Prepare, Registry};
-pub use runtime::{RunControl, Runtime, RuntimeOptions};
+pub use run_control::RunControl;
+pub use runtime::{Runtime, RuntimeOptions};
 pub use state::{
     Cancellation, Constant, Courier, Delivery, Handle, HeldVariable, Packed, Parcel, Rendezvous,
     Resources, Variable, resource_name,
