@@ -54,10 +54,7 @@ impl Context {
         let executor = self.async_executor();
         let queued = self.engine.with_kernel(op, device, |kernel, scratch| {
             let count = kernel.output_types().len();
-            ensure!(
-                count <= room,
-                "Expecting {count} outputs, but *num_retvals is {room}"
-            );
+            check_room(count, room)?;
             let moved = self.bring_inputs(kernel, &op.inputs, device)?;
             let call = Call {
                 kernel,
@@ -149,4 +146,14 @@ pub(crate) fn without_loan(input: &SharedHandle) -> Result<SharedHandle> {
         }
         _ => Ok(input.clone()),
     }
+}
+
+/// Refuses an op with `count` outputs, if its caller has room for fewer.
+#[inline]
+pub(crate) fn check_room(count: usize, room: usize) -> Result<()> {
+    ensure!(
+        count <= room,
+        "Expecting {count} outputs, but *num_retvals is {room}"
+    );
+    Ok(())
 }

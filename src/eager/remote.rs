@@ -12,6 +12,7 @@ use millrace_tensor::{DType, Result, Shape, Tensor, ensure};
 use parking_lot::RwLock;
 
 use crate::engine::{Call, Engine};
+use crate::execute::check_room;
 use crate::executor::{Backlog, Queue};
 use crate::{Context, Op, SharedHandle, TensorHandle};
 
@@ -252,10 +253,7 @@ impl Context {
         let attrs = op.final_attrs(&signature)?;
         let types = millrace_exec::checked_types(&signature, &attrs, op.input_types())?;
         let count = types.len();
-        ensure!(
-            count <= room,
-            "Expecting {count} outputs, but *num_retvals is {room}"
-        );
+        check_room(count, room)?;
         let mut op = op.clone();
         if let Some(brought) = self.bring_inputs_of(op.name(), is_call, &op.inputs, device)? {
             op.inputs = brought.into();

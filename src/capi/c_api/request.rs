@@ -5,7 +5,7 @@ use std::mem::MaybeUninit;
 
 use millrace_graph::{Graph, NodeId, Output, split_output_name};
 use millrace_session::Request;
-use millrace_tensor::{ALIGNMENT, Code, Result, Tensor, error};
+use millrace_tensor::{ALIGNMENT, Code, Result, Tensor};
 use smallvec::SmallVec;
 
 use super::graph::{TF_Graph, TF_Operation, TF_Output};
@@ -72,12 +72,7 @@ impl Nodes {
                 .find_output(name(tensor)?)
                 .map_err(|error| error.with_code(Code::InvalidArgument))
         };
-        let node = |target| {
-            let (target, _) = split_output_name(name(target)?);
-            graph
-                .find(target)
-                .ok_or_else(|| error!(NotFound, "the graph has no node '{target}'"))
-        };
+        let node = |target| graph.require(split_output_name(name(target)?).0);
         let mut nodes = Self::default();
         convert(&mut nodes.feeds, inputs?, output)?;
         convert(&mut nodes.fetches, outputs?, output)?;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use millrace_exec::{DeviceSpec, Runtime};
 use millrace_graph::{Attrs, Function};
 use millrace_proto::{NodeDef, decode};
-use millrace_tensor::{Result, error};
+use millrace_tensor::Result;
 use parking_lot::Mutex;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -77,8 +77,7 @@ impl Closures {
         if let Some(closure) = known.get(name) {
             return Ok(closure.clone());
         }
-        let function = (runtime.library().get(name).cloned())
-            .ok_or_else(|| error!(NotFound, "Function {name} is not defined"))?;
+        let function = runtime.library().require(name)?.clone();
         let closure = Arc::new(Closure::of(&function, runtime)?);
         known.insert(name.clone(), closure.clone());
         Ok(closure)

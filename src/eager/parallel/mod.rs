@@ -11,7 +11,7 @@ use millrace_tensor::{Bool, DType, Result, ResultExt, Tensor, bail, ensure};
 use value::{Components, Slot};
 pub(crate) use value::{common_shape, components, is_parallel};
 
-use crate::execute::without_loan;
+use crate::execute::{check_room, without_loan};
 use crate::executor::Queue;
 use crate::{Context, CustomDevice, Executor, Op, SharedHandle, TensorHandle};
 
@@ -234,10 +234,7 @@ impl CustomDevice for ParallelDevice {
         }
         let types = context.output_types(op)?;
         let count = types.len();
-        ensure!(
-            count <= room,
-            "Expecting {count} outputs, but *num_retvals is {room}"
-        );
+        check_room(count, room)?;
         match (op.name(), queue) {
             (PACK, _) => Ok(vec![self.join(context, types[0], op.inputs().iter())?]),
             (UNPACK, _) | (_, None) => self.unpack_input(context, op, count),

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use millrace_graph as graph;
 use millrace_graph::{Attrs, Excerpt, FunctionBody, FunctionLibrary, FunctionRef, Graph, Output};
-use millrace_tensor::{DType, PartialShape, Result, ResultExt, ensure, error};
+use millrace_tensor::{DType, PartialShape, Result, ResultExt, ensure};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::size::check_size;
@@ -139,9 +139,11 @@ impl<'a> Lowering<'a> {
             return Ok(instance.clone());
         }
         let name = &function.name;
-        let body = (self.library.get(name))
-            .ok_or_else(|| error!(NotFound, "Function {name} is not defined"))?
-            .instantiate(&function.attrs, self.registry.ops(), self.library)?;
+        let body = self.library.require(name)?.instantiate(
+            &function.attrs,
+            self.registry.ops(),
+            self.library,
+        )?;
         let optimized = self.plugin_switches.and_then(|switches| {
             let excerpt = || Excerpt::of_body(&body, self.registry.ops(), self.library);
             let node_count = body.nodes.len() + body.results.len();

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use millrace_proto::{FunctionDefLibrary, GradientDef, RegisteredGradient};
-use millrace_tensor::{Result, ensure};
+use millrace_tensor::{Result, ensure, error};
 
 use crate::{Function, OpRegistry, OpSignature};
 
@@ -23,6 +23,11 @@ impl FunctionLibrary {
     /// The function called `name`.
     pub fn get(&self, name: &str) -> Option<&Arc<Function>> {
         self.0.functions.get(name)
+    }
+
+    /// Like [`FunctionLibrary::get`], for a function that is called, and so must be there.
+    pub fn require(&self, name: &str) -> Result<&Arc<Function>> {
+        (self.get(name)).ok_or_else(|| error!(NotFound, "Function {name} is not defined"))
     }
 
     /// The functions, in the order of their names.

@@ -103,12 +103,15 @@ impl Graph {
         self.by_name.get(name).copied()
     }
 
+    /// Like [`Graph::find`], for a node that must be there.
+    pub fn require(&self, name: &str) -> Result<NodeId> {
+        (self.find(name)).ok_or_else(|| error!(NotFound, "the graph has no node '{name}'"))
+    }
+
     /// The tensor called `node:index`, or `node` for its first output.
     pub fn find_output(&self, name: &str) -> Result<Output> {
         let (node, index) = split_output_name(name);
-        let node = self
-            .find(node)
-            .ok_or_else(|| error!(NotFound, "the graph has no node '{node}'"))?;
+        let node = self.require(node)?;
         self.node(node).output_type(index)?;
         Ok(node.output(index))
     }

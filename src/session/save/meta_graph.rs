@@ -13,7 +13,7 @@ use millrace_proto::{
     AssetFileDef, CollectionDef, FunctionDefLibrary, GraphDef, Message, MetaGraphDef, NodeDef,
     SavedModel, VariableDef, decode, without_fields,
 };
-use millrace_tensor::{DType, Result, ResultExt, ensure, error};
+use millrace_tensor::{DType, Result, ResultExt, ensure};
 
 use super::options::{SaveOptions, tensor_info};
 use super::saver::{Saver, Scope, State};
@@ -120,8 +120,7 @@ impl<'a> Export<'a> {
 
 impl Changes<'_> {
     fn node(&self, name: &str) -> Result<NodeId> {
-        let (name, _) = split_output_name(name);
-        (self.graph.find(name)).ok_or_else(|| error!(NotFound, "the graph has no node '{name}'"))
+        self.graph.require(split_output_name(name).0)
     }
 
     /// The nodes to write as the session has them, in the graph's order. A loaded node is among them

@@ -85,8 +85,8 @@ impl Plan {
     pub(super) fn new(run: &Run<'_>, (function, home, resources): &Key) -> Result<Self> {
         let (library, ops) = (run.runtime.library(), run.runtime.registry().ops());
         let name = &function.name;
-        let body = (library.get(name))
-            .ok_or_else(|| error!(NotFound, "Function {name} is not defined"))?
+        let body = library
+            .require(name)?
             .instantiate(&function.attrs, ops, &library)?;
         let unknown = vec![(PartialShape::unknown(), Vec::new()); resources.len()];
         let mut planner = Planner {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use millrace_graph::{Attrs, FunctionBody, FunctionRef, FunctionSpec, Graph, NodeId, Output};
-use millrace_tensor::{DType, PartialShape, Result, ResultExt, bail, ensure, error};
+use millrace_tensor::{DType, PartialShape, Result, ResultExt, bail, ensure};
 use rustc_hash::FxHashSet;
 
 use super::Nest;
@@ -73,8 +73,7 @@ impl Callee {
 }
 
 fn definition(emitter: &dyn Emitter, name: &str) -> Result<Arc<millrace_graph::Function>> {
-    (emitter.functions().get(name).cloned())
-        .ok_or_else(|| error!(NotFound, "Function {name} is not defined"))
+    emitter.functions().require(name).cloned()
 }
 
 pub(super) fn instantiate(nest: Nest<'_>, function: &FunctionRef) -> Result<FunctionBody> {
