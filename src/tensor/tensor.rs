@@ -285,6 +285,12 @@ impl Tensor {
         }
     }
 
+    /// The bytes of a string tensor of rank 0, such as a file's name.
+    pub fn text(&self, what: &str) -> Result<&[u8]> {
+        self.dims::<0>(what)?;
+        Ok(self.item::<TString>(what)?.as_bytes())
+    }
+
     /// The elements of a small `int32` or `int64` tensor, such as a shape or a list of axes.
     pub fn ints(&self) -> Result<SmallVec<[i64; 8]>> {
         let mut ints = SmallVec::new();

@@ -5,7 +5,7 @@ use std::time::SystemTime;
 
 use millrace_exec::log::{self, Console, Severity};
 use millrace_exec::{Editor, Handle, Inputs, Kernel, Outputs, Registry, Setup, kernel};
-use millrace_tensor::{Bool, Result, TString, Tensor, bail, with_element};
+use millrace_tensor::{Bool, Result, Tensor, bail, with_element};
 use num_traits::Float;
 
 use crate::grow::Grow;
@@ -127,8 +127,7 @@ fn print_text(setup: &mut Setup<'_>) -> Result<Box<dyn Kernel>> {
     let stream = Stream::named(setup.attrs().bytes("output_stream")?)?;
     let end = setup.attrs().bytes("end")?.to_vec();
     kernel(move |_, inputs| {
-        inputs[0].dims::<0>("the text")?;
-        stream.write(inputs[0].item::<TString>("the text")?.as_bytes(), &end)?;
+        stream.write(inputs[0].text("the text")?, &end)?;
         Ok(Outputs::none())
     })
 }

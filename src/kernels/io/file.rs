@@ -28,22 +28,16 @@ fn some_names(_: &ShapeContext<'_>) -> Result<Vec<PartialShape>> {
     Ok(vec![PartialShape::new([None])])
 }
 
-/// The bytes of an input that must be one string.
-pub(crate) fn text<'a>(input: &'a Tensor, what: &str) -> Result<&'a [u8]> {
-    input.dims::<0>(what)?;
-    Ok(input.item::<TString>(what)?.as_bytes())
-}
-
 fn read(_: &mut Setup<'_>) -> Result<Box<dyn Kernel>> {
     kernel(|_, inputs| {
-        let contents = millrace_files::read(text(&inputs[0], "filename")?)?;
+        let contents = millrace_files::read(inputs[0].text("filename")?)?;
         Ok(Tensor::string(contents)?.into())
     })
 }
 
 fn write(_: &mut Setup<'_>) -> Result<Box<dyn Kernel>> {
     kernel(|_, inputs| {
-        millrace_files::write(text(&inputs[0], "filename")?, text(&inputs[1], "contents")?)?;
+        millrace_files::write(inputs[0].text("filename")?, inputs[1].text("contents")?)?;
         Ok(Outputs::none())
     })
 }

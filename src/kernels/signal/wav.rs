@@ -4,9 +4,7 @@ use millrace_exec::{Context, Inputs, Kernel, Outputs, Registry, Setup, kernel};
 use millrace_graph::Attrs;
 use millrace_kernels_core::array::geometry::{partial, scalar};
 use millrace_kernels_core::shapes;
-use millrace_tensor::{
-    DType, Dim, PartialShape, Result, TString, Tensor, bail, ensure, to_size, try_vec,
-};
+use millrace_tensor::{DType, Dim, PartialShape, Result, Tensor, bail, ensure, to_size, try_vec};
 
 /// The sample that stands for 1.
 const FULL_SCALE: f32 = 32768.0;
@@ -39,8 +37,7 @@ fn desired(attrs: &Attrs) -> Result<[Dim; 2]> {
 fn decode(setup: &mut Setup<'_>) -> Result<Box<dyn Kernel>> {
     let [frames, channels] = desired(setup.attrs())?;
     kernel(move |cx, inputs| {
-        inputs[0].dims::<0>("the contents")?;
-        let (format, data) = parse(inputs[0].item::<TString>("the contents")?.as_bytes())?;
+        let (format, data) = parse(inputs[0].text("the contents")?)?;
         let stored = data
             .as_chunks::<SAMPLE_BYTES>()
             .0

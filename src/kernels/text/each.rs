@@ -9,12 +9,6 @@ use parking_lot::Mutex;
 /// The cost of reaching a string and storing a result, in cycles.
 pub(crate) const STRING_COST: usize = 16;
 
-/// The bytes of an input that must be one string of rank 0.
-pub(crate) fn scalar_text<'a>(tensor: &'a Tensor, what: &str) -> Result<&'a [u8]> {
-    tensor.dims::<0>(what)?;
-    Ok(tensor.item::<TString>(what)?.as_bytes())
-}
-
 /// The start of a string, for a message.
 pub(crate) fn quoted(text: &[u8]) -> String {
     const SHOWN: usize = 80;

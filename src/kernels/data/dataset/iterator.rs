@@ -9,7 +9,7 @@ use millrace_exec::{Context, Handle, Kernel, Outputs, Registry, Setup, kernel};
 use millrace_graph::ShapeContext;
 use millrace_kernels_core::shapes;
 use millrace_kernels_core::variant::Optional;
-use millrace_tensor::{DType, PartialShape, Result, TString, Tensor, bail, error};
+use millrace_tensor::{DType, PartialShape, Result, Tensor, bail, error};
 use parking_lot::{Mutex, ReentrantMutex};
 use rustc_hash::FxHashMap;
 
@@ -261,8 +261,7 @@ fn from_string(setup: &mut Setup<'_>) -> Result<Box<dyn Kernel>> {
         .then(|| Spec::declared(setup.attrs()))
         .transpose()?;
     kernel(move |_, inputs| {
-        inputs[0].dims::<0>("string_handle")?;
-        let text = String::from_utf8_lossy(inputs[0].item::<TString>("string_handle")?.as_bytes());
+        let text = String::from_utf8_lossy(inputs[0].text("string_handle")?);
         let number: u64 = (text
             .strip_prefix(STRING_PREFIX)
             .and_then(|number| number.parse().ok()))

@@ -15,7 +15,7 @@ use millrace_kernels_core::shapes;
 use millrace_kernels_core::types::INDICES;
 use millrace_kernels_core::widen::{map, narrow};
 use millrace_tensor::{
-    DType, Dim, Error, PartialShape, Result, TString, Tensor, bail, ensure, error, to_size,
+    DType, Dim, Error, PartialShape, Result, Tensor, bail, ensure, error, to_size,
 };
 
 pub(crate) fn register(registry: &mut Registry) {
@@ -91,11 +91,6 @@ fn wanted_channels(attrs: &Attrs) -> Result<Dim> {
             "`channels` must be 0, 1, 3 or 4 but got {other}"
         ),
     }
-}
-
-fn contents(tensor: &Tensor) -> Result<&[u8]> {
-    tensor.dims::<0>("contents")?;
-    Ok(tensor.item::<TString>("contents")?.as_bytes())
 }
 
 /// The top, left, height and width of a crop.
@@ -196,7 +191,7 @@ impl Decoder {
 
 impl Kernel for Decoder {
     fn run(&self, cx: &Context<'_>, inputs: &mut Inputs<'_>) -> Result<Outputs> {
-        let file = contents(&inputs[0])?;
+        let file = inputs[0].text("contents")?;
         let format = Format::of(file)?;
         ensure!(
             self.formats.contains(&format),
@@ -232,7 +227,7 @@ impl Kernel for Decoder {
 fn jpeg_shape(setup: &mut Setup<'_>) -> Result<Box<dyn Kernel>> {
     let dtype = setup.outputs()[0].dtype;
     kernel(move |cx, inputs| {
-        let dims = jpeg::dims(contents(&inputs[0])?)?.map(|size| size as i32);
+        let dims = jpeg::dims(inputs[0].text("contents")?)?.map(|size| size as i32);
         Ok(narrow(cx, cx.tensor(&[3], &dims)?, dtype)?.into())
     })
 }

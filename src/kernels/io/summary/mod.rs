@@ -14,7 +14,6 @@ use millrace_kernels_core::shapes;
 use millrace_kernels_core::types::REALS;
 use millrace_tensor::{DType, Result, Tensor, ensure};
 
-use crate::file::text;
 use messages::{Summary, Value, encode};
 
 pub(crate) fn register(registry: &mut Registry) {
@@ -59,7 +58,7 @@ fn scalar(_: &mut Setup<'_>) -> Result<Box<dyn Kernel>> {
 }
 
 fn histogram(_: &mut Setup<'_>) -> Result<Box<dyn Kernel>> {
-    giving(|cx, inputs| values::histogram(cx, text(&inputs[0], "the tag")?, &inputs[1]))
+    giving(|cx, inputs| values::histogram(cx, inputs[0].text("the tag")?, &inputs[1]))
 }
 
 fn image(setup: &mut Setup<'_>) -> Result<Box<dyn Kernel>> {
@@ -72,13 +71,7 @@ fn image(setup: &mut Setup<'_>) -> Result<Box<dyn Kernel>> {
         "bad_color must be uint8, unlike {bad_color:?}"
     );
     giving(move |cx, inputs| {
-        media::images(
-            cx,
-            text(&inputs[0], "the tag")?,
-            &inputs[1],
-            most,
-            &bad_color,
-        )
+        media::images(cx, inputs[0].text("the tag")?, &inputs[1], most, &bad_color)
     })
 }
 
@@ -86,7 +79,7 @@ fn audio(setup: &mut Setup<'_>) -> Result<Box<dyn Kernel>> {
     let most = most(setup, "max_outputs")?;
     giving(move |_, inputs| {
         let rate = *inputs[2].item("sample_rate")?;
-        media::sounds(text(&inputs[0], "the tag")?, &inputs[1], most, rate)
+        media::sounds(inputs[0].text("the tag")?, &inputs[1], most, rate)
     })
 }
 
@@ -104,8 +97,8 @@ fn untagged_tensor(setup: &mut Setup<'_>) -> Result<Box<dyn Kernel>> {
 
 fn tensor(_: &mut Setup<'_>) -> Result<Box<dyn Kernel>> {
     giving(|_, inputs| {
-        let value = Value::tagged(text(&inputs[0], "the tag")?)?;
-        values::tensor(value, &inputs[1], Some(text(&inputs[2], "the metadata")?))
+        let value = Value::tagged(inputs[0].text("the tag")?)?;
+        values::tensor(value, &inputs[1], Some(inputs[2].text("the metadata")?))
     })
 }
 

@@ -13,7 +13,6 @@ use parking_lot::Mutex;
 use super::event_file::{EventFile, wall_time};
 use super::messages::{Event, Summary, Value, encode};
 use super::{media, most, values};
-use crate::file::text;
 
 pub(super) fn register(registry: &mut Registry) {
     registry
@@ -74,8 +73,8 @@ fn handle(setup: &mut Setup<'_>) -> Result<Box<dyn Kernel>> {
 fn create(_: &mut Setup<'_>) -> Result<Box<dyn Kernel>> {
     kernel(|_, inputs| {
         let (folder, suffix) = (
-            text(&inputs[1], "logdir")?,
-            text(&inputs[4], "filename_suffix")?,
+            inputs[1].text("logdir")?,
+            inputs[4].text("filename_suffix")?,
         );
         let most_pending = inputs[2].int("max_queue")?.try_into().unwrap_or(usize::MAX);
         let wait = inputs[3]
@@ -111,7 +110,7 @@ fn corrupt(error: Error) -> Error {
 
 fn import(_: &mut Setup<'_>) -> Result<Box<dyn Kernel>> {
     kernel(|_, inputs| {
-        let event = text(&inputs[1], "the event")?;
+        let event = inputs[1].text("the event")?;
         decode::<Event>(try_copy(event)?).map_err(corrupt)?;
         with_file(&inputs[0], |file| file.add(event))
     })
@@ -143,7 +142,7 @@ fn writing(
 
 fn graph(_: &mut Setup<'_>) -> Result<Box<dyn Kernel>> {
     kernel(|_, inputs| {
-        let graph = try_copy(text(&inputs[2], "the graph")?)?;
+        let graph = try_copy(inputs[2].text("the graph")?)?;
         decode::<GraphDef>(graph.clone()).map_err(corrupt)?;
         write(
             inputs,
@@ -166,26 +165,20 @@ fn raw(_: &mut Setup<'_>) -> Result<Box<dyn Kernel>> {
 /// As in TensorFlow, a tensor of several numbers stands for its first.
 fn scalar(_: &mut Setup<'_>) -> Result<Box<dyn Kernel>> {
     writing(|cx, inputs| {
-        text(&inputs[2], "the tag")?;
+        inputs[2].text("the tag")?;
         ensure!(!inputs[3].is_empty(), "the value is empty");
         values::scalars(cx, &inputs[2], &inputs[3])
     })
 }
 
 fn histogram(_: &mut Setup<'_>) -> Result<Box<dyn Kernel>> {
-    writing(|cx, inputs| values::histogram(cx, text(&inputs[2], "the tag")?, &inputs[3]))
+    writing(|cx, inputs| values::histogram(cx, inputs[2].text("the tag")?, &inputs[3]))
 }
 
 fn image(setup: &mut Setup<'_>) -> Result<Box<dyn Kernel>> {
     let most = most(setup, "max_images")?;
     writing(move |cx, inputs| {
-        media::images(
-            cx,
-            text(&inputs[2], "the tag")?,
-            &inputs[3],
-            most,
-            &inputs[4],
-        )
+        media::images(cx, inputs[2].text("the tag")?, &inputs[3], most, &inputs[4])
     })
 }
 
@@ -193,16 +186,15 @@ fn audio(setup: &mut Setup<'_>) -> Result<Box<dyn Kernel>> {
     let most = most(setup, "max_outputs")?;
     writing(move |_, inputs| {
         let rate = *inputs[4].item("sample_rate")?;
-        media::sounds(text(&inputs[2], "the tag")?, &inputs[3], most, rate)
+        media::sounds(inputs[2].text("the tag")?, &inputs[3], most, rate)
     })
 }
 
 fn tensor(_: &mut Setup<'_>) -> Result<Box<dyn Kernel>> {
     writing(|_, inputs| {
-        let metadata =
-            Some(text(&inputs[4], "the metadata")?).filter(|encoded| !encoded.is_empty());
+        let metadata = Some(inputs[4].text("the metadata")?).filter(|encoded| !encoded.is_empty());
         values::tensor(
-            Value::tagged(text(&inputs[3], "the tag")?)?,
+            Value::tagged(inputs[3].text("the tag")?)?,
             &inputs[2],
             metadata,
         )

@@ -10,7 +10,7 @@ use millrace_tensor::{
 
 use super::functions::{chain, fingerprint, keyed};
 use super::key_of;
-use crate::each::{map, quoted, scalar_text};
+use crate::each::{map, quoted};
 use crate::rows::{Rows, any_vector, sparse_shapes, splits_shape};
 
 const SEPARATOR: &[u8] = b"_X_";
@@ -249,7 +249,7 @@ fn sparse_text(setup: &mut Setup<'_>) -> Result<Box<dyn Kernel>> {
     let counts = sparse_counts(setup.attrs())?;
     kernel(move |cx, inputs| {
         let crosses = Crosses::of_sparse(inputs, counts)?;
-        let values = crosses.joined(cx, scalar_text(&inputs[inputs.count() - 1], "sep")?)?;
+        let values = crosses.joined(cx, inputs[inputs.count() - 1].text("sep")?)?;
         Ok(crosses.rows.sparse(cx, values)?.into())
     })
 }

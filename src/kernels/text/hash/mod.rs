@@ -8,7 +8,7 @@ use millrace_graph::ShapeContext;
 use millrace_kernels_core::{array::geometry::one, shapes};
 use millrace_tensor::{DType, PartialShape, Result, bail, ensure, error};
 
-use crate::each::{fill_rows, map, quoted, scalar_text};
+use crate::each::{fill_rows, map, quoted};
 use functions::{fingerprint, keyed};
 pub(crate) use millrace_exec::murmur;
 
@@ -60,7 +60,7 @@ fn fingerprints_shape(cx: &ShapeContext<'_>) -> Result<Vec<PartialShape>> {
 
 fn fingerprints(_: &mut Setup<'_>) -> Result<Box<dyn Kernel>> {
     kernel(|cx, inputs| {
-        let (data, method) = (&inputs[0], scalar_text(&inputs[1], "method")?);
+        let (data, method) = (&inputs[0], inputs[1].text("method")?);
         ensure!(
             method == b"farmhash64",
             "the method is {}, but the only one is 'farmhash64'",

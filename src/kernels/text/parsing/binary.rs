@@ -9,7 +9,7 @@ use millrace_tensor::{
     DType, PartialShape, Result, TString, Tensor, ensure, error, to_size, try_vec,
 };
 
-use crate::each::{fill_rows, scalar_text};
+use crate::each::fill_rows;
 use crate::rows::extended;
 
 pub(super) fn register(registry: &mut Registry) {
@@ -114,7 +114,7 @@ fn padded(setup: &mut Setup<'_>) -> Result<Box<dyn Kernel>> {
 fn parse(setup: &mut Setup<'_>) -> Result<Box<dyn Kernel>> {
     let wanted = setup.attrs().dtype("out_type")?;
     kernel(move |_, inputs| {
-        let encoded = try_copy(scalar_text(&inputs[0], "serialized")?)?;
+        let encoded = try_copy(inputs[0].text("serialized")?)?;
         let tensor = tensor_from_proto(&decode(encoded)?)?;
         let found = tensor.dtype();
         ensure!(

@@ -14,7 +14,7 @@ use parking_lot::RwLock;
 use regex_automata::meta::Regex;
 use regex_syntax::hir::{Hir, Look};
 
-use crate::each::{map, quoted, scalar_text};
+use crate::each::{map, quoted};
 use replace::Replacer;
 
 pub(crate) fn register(registry: &mut Registry) {
@@ -105,7 +105,7 @@ fn static_full_match(setup: &mut Setup<'_>) -> Result<Box<dyn Kernel>> {
 fn full_match(_: &mut Setup<'_>) -> Result<Box<dyn Kernel>> {
     let latest = Latest::new();
     kernel(move |cx, inputs| {
-        let pattern = scalar_text(&inputs[1], "pattern")?;
+        let pattern = inputs[1].text("pattern")?;
         let regex = latest.get([pattern, b""], || anchored(pattern))?;
         matches(cx, &regex.result, &inputs[0])
     })
@@ -121,8 +121,8 @@ fn static_replace(setup: &mut Setup<'_>) -> Result<Box<dyn Kernel>> {
 fn replace(setup: &mut Setup<'_>) -> Result<Box<dyn Kernel>> {
     let (latest, is_global) = (Latest::new(), setup.attrs().bool("replace_global")?);
     kernel(move |cx, inputs| {
-        let pattern = scalar_text(&inputs[1], "pattern")?;
-        let rewrite = scalar_text(&inputs[2], "rewrite")?;
+        let pattern = inputs[1].text("pattern")?;
+        let rewrite = inputs[2].text("rewrite")?;
         let compile = || Replacer::new(pattern, rewrite, is_global);
         let replacer = latest.get([pattern, rewrite], compile)?;
         Ok(replacer.result.run(cx, &inputs[0])?.into())

@@ -13,7 +13,7 @@ use millrace_tensor::{
     Bool, Complex64, DType, Element, PartialShape, Result, TString, Tensor, bail, ensure,
 };
 
-use crate::each::{build, quoted, scalar_text};
+use crate::each::{build, quoted};
 
 /// The largest `width` and `precision`.
 const WIDEST: i64 = 1_000_000;
@@ -162,7 +162,7 @@ fn shard_name(_: &mut Setup<'_>) -> Result<Box<dyn Kernel>> {
         };
         let count = scalar(&inputs[inputs.count() - 1], "num_shards")?;
         let mut name = Vec::new();
-        name.put_all(scalar_text(&inputs[0], "basename")?)?;
+        name.put_all(inputs[0].text("basename")?)?;
         name.put_all(format!("-{shard}-of-{count:05}").as_bytes())?;
         Ok(Tensor::string(name)?.into())
     })

@@ -7,7 +7,7 @@ use millrace_kernels_core::grow::Grow;
 use millrace_tensor::{DType, PartialShape, Result, TString, Tensor, try_vec};
 
 use super::{is_space, trim_start};
-use crate::each::{STRING_COST, fill_rows, scalar_text};
+use crate::each::{STRING_COST, fill_rows};
 use crate::rows::{Rows, sparse_shapes};
 
 pub(super) fn register(registry: &mut Registry) {
@@ -54,7 +54,7 @@ fn to_tensor(cx: &Context<'_>, tokens: &[&[u8]]) -> Result<Tensor> {
 fn at_bytes(setup: &mut Setup<'_>) -> Result<Box<dyn Kernel>> {
     let skip_empty = setup.attrs().bool("skip_empty")?;
     kernel(move |cx, inputs| {
-        let delimiters = scalar_text(&inputs[1], "delimiter")?;
+        let delimiters = inputs[1].text("delimiter")?;
         let mut separates = [false; 256];
         for &byte in delimiters {
             separates[usize::from(byte)] = true;
@@ -74,7 +74,7 @@ fn at_bytes(setup: &mut Setup<'_>) -> Result<Box<dyn Kernel>> {
 fn at_separator(setup: &mut Setup<'_>) -> Result<Box<dyn Kernel>> {
     let most = usize::try_from(setup.attrs().int("maxsplit")?).unwrap_or(usize::MAX);
     kernel(move |cx, inputs| {
-        let separator = scalar_text(&inputs[1], "sep")?;
+        let separator = inputs[1].text("sep")?;
         if separator.is_empty() && most > 0 {
             return split(cx, &inputs[0], |text, tokens| words(text, most, tokens));
         }

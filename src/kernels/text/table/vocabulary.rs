@@ -8,7 +8,7 @@ use millrace_kernels_core::grow::Grow;
 use millrace_tensor::{DType, Result, ResultExt, TString, Tensor, bail, ensure, with_element};
 
 use super::Table;
-use crate::each::{quoted, scalar_text};
+use crate::each::quoted;
 use crate::parsing::FromText;
 
 /// The part of a line that makes its key or its value.
@@ -148,10 +148,7 @@ impl Vocabulary {
 
 impl Kernel for Vocabulary {
     fn run(&self, _: &Context<'_>, inputs: &mut Inputs<'_>) -> Result<Outputs> {
-        let (table, name) = (
-            Table::resolve(&inputs[0])?,
-            scalar_text(&inputs[1], "filename")?,
-        );
+        let (table, name) = (Table::resolve(&inputs[0])?, inputs[1].text("filename")?);
         ensure!(!name.is_empty(), "the file name is empty");
         // Models share a table by naming it after its file, and each brings an initializer.
         if !table.is_initialized()? {

@@ -10,7 +10,6 @@ use millrace_graph::{Attrs, ShapeContext};
 use millrace_proto::Bytes;
 use millrace_tensor::{Bool, PartialShape, Result, TString, ensure};
 
-use crate::each::scalar_text;
 use columns::{Batch, Located};
 use schema::{Kind, Schema};
 
@@ -58,7 +57,7 @@ impl Keys {
             Self::Attrs(ref given) => keys.extend(given.iter().map(|key| &key[..])),
             Self::Scalars(first) => {
                 for input in first..first + total {
-                    keys.push(scalar_text(&inputs[input], "a key")?);
+                    keys.push(inputs[input].text("a key")?);
                 }
             }
             Self::Vectors(first) => {
