@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use millrace_compute::resize::{Between, bilinear};
 use millrace_exec::{Kernel, Registry, Setup, kernel};
 use millrace_graph::{Attrs, ShapeContext};
-use millrace_tensor::{DType, PartialShape, Result, Tensor, ensure};
+use millrace_tensor::{DType, Dim, PartialShape, Result, Tensor, ensure};
 
 use crate::types::REALS;
 use crate::widen::convert;
@@ -116,11 +116,18 @@ pub fn input_dims(images: &Tensor) -> Result<[usize; 4]> {
     Ok(dims)
 }
 
+/// The [`output_size`] in an input, if that is constant.
+pub fn known_output_size(cx: &ShapeContext<'_>, input: usize) -> Result<[Dim; 2]> {
+    match cx.constant(input) {
+        Some(size) => Ok(output_size(&size)?.map(Some)),
+        None => Ok([None; 2]),
+    }
+}
+
 /// The shape rule of an op whose first inputs are images and their new size.
 pub fn resized_shape(cx: &ShapeContext<'_>) -> Result<Vec<PartialShape>> {
     let [batch, _, _, channels] = cx.shape(0).with_rank()?;
-    let size = cx.constant(1).map(|size| output_size(&size)).transpose()?;
-    let [height, width] = size.map_or([None; 2], |size| size.map(Some));
+    let [height, width] = known_output_size(cx, 1)?;
     Ok(vec![PartialShape::new([batch, height, width, channels])])
 }
 

@@ -25,6 +25,14 @@ pub(crate) fn floats(dims: &[usize], values: &[f32]) -> Tensor {
     Tensor::from_slice(dims, values).unwrap()
 }
 
+/// A float tensor of small whole numbers, whose products are exact.
+pub(crate) fn ramp(dims: &[usize]) -> Tensor {
+    let values: Vec<_> = (0..dims.iter().product())
+        .map(|at: usize| (at * 7 % 11) as f32 - 5.0)
+        .collect();
+    floats(dims, &values)
+}
+
 /// Runs one op twice, on fed and on constant inputs, and checks that the two agree.
 /// `inputs` is flat; list arguments share what the others leave.
 pub(crate) fn run(op: &str, attrs: AttrList<'_>, inputs: &[Tensor]) -> Result<Vec<Tensor>> {

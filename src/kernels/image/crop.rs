@@ -3,7 +3,7 @@
 use millrace_compute::resize::Between;
 use millrace_exec::{Kernel, Registry, Setup, kernel};
 use millrace_graph::{Attrs, ShapeContext};
-use millrace_kernels_core::resize::output_size;
+use millrace_kernels_core::resize::{known_output_size, output_size};
 use millrace_kernels_core::types::REALS;
 use millrace_kernels_core::widen::{narrow, wide_type};
 use millrace_tensor::DType::{F16, F32, F64};
@@ -40,8 +40,7 @@ pub(crate) fn register(registry: &mut Registry) {
 fn crops_shape(cx: &ShapeContext<'_>) -> Result<Vec<PartialShape>> {
     let [.., channels] = cx.shape(0).with_rank::<4>()?;
     let ([count, _], [indices]) = (cx.shape(1).with_rank()?, cx.shape(2).with_rank()?);
-    let size = cx.constant(3).map(|size| output_size(&size)).transpose()?;
-    let [height, width] = size.map_or([None; 2], |size| size.map(Some));
+    let [height, width] = known_output_size(cx, 3)?;
     Ok(vec![PartialShape::new([
         PartialShape::merge_dims(count, indices)?,
         height,

@@ -2,7 +2,7 @@
 
 use millrace_exec::{Context, Kernel, Registry, Setup, kernel};
 use millrace_graph::ShapeContext;
-use millrace_kernels_core::resize::output_size;
+use millrace_kernels_core::resize::{known_output_size, output_size};
 use millrace_kernels_core::widen::narrow;
 use millrace_tensor::DType::{BF16, F16, F32, F64, I32, I64, U8};
 use millrace_tensor::{PartialShape, Result, Tensor, bail, ensure};
@@ -21,8 +21,7 @@ pub(crate) fn register(registry: &mut Registry) {
 
 fn warped_shape(cx: &ShapeContext<'_>) -> Result<Vec<PartialShape>> {
     let [batch, _, _, channels] = cx.shape(0).with_rank()?;
-    let size = cx.constant(2).map(|size| output_size(&size)).transpose()?;
-    let [height, width] = size.map_or([None; 2], |size| size.map(Some));
+    let [height, width] = known_output_size(cx, 2)?;
     Ok(vec![PartialShape::new([batch, height, width, channels])])
 }
 

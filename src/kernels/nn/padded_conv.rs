@@ -5,7 +5,7 @@ use millrace_exec::{Kernel, Registry, Setup, kernel};
 use millrace_graph::{Attrs, ShapeContext};
 use millrace_kernels_core::array::geometry::{add, one};
 use millrace_kernels_core::conv::{Pass, convolve};
-use millrace_kernels_core::resize::{Alignment, input_dims, output_size};
+use millrace_kernels_core::resize::{Alignment, input_dims, known_output_size, output_size};
 use millrace_kernels_core::types::FLOATS;
 use millrace_kernels_core::widen::{narrow, widen};
 use millrace_kernels_core::window::{Margins, Window, output_dims};
@@ -50,11 +50,7 @@ fn convolved_shape(cx: &ShapeContext<'_>) -> Result<Vec<PartialShape>> {
         (cx.shape(0).with_rank()?, cx.shape(last).with_rank::<4>()?);
     let size = match last {
         2 => [height, width],
-        _ => cx
-            .constant(1)
-            .map(|size| output_size(&size))
-            .transpose()?
-            .map_or([None; 2], |size| size.map(Some)),
+        _ => known_output_size(cx, 1)?,
     };
     let margins = cx
         .constant(last - 1)

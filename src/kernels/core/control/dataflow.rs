@@ -64,9 +64,9 @@ fn merge_shapes(cx: &ShapeContext<'_>) -> Result<Vec<PartialShape>> {
     Ok(vec![shape.unwrap_or_default(), PartialShape::scalar()])
 }
 
-fn switch_shape(cx: &ShapeContext<'_>) -> Result<Vec<PartialShape>> {
+pub(super) fn switch_shape(cx: &ShapeContext<'_>) -> Result<Vec<PartialShape>> {
     cx.shape(1).with_rank::<0>()?;
-    Ok(vec![cx.shape(0).clone(); 2])
+    Ok(vec![cx.shape(0).clone(); cx.output_count()])
 }
 
 fn switch(_: &mut Setup<'_>) -> Result<Box<dyn Kernel>> {

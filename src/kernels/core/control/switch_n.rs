@@ -1,20 +1,16 @@
 //! `_SwitchN`, with which TensorFlow turns a `Case` into dataflow.
 
 use millrace_exec::{Flow, Kernel, Outputs, Registry, Setup, kernel};
-use millrace_graph::ShapeContext;
-use millrace_tensor::{PartialShape, Result};
+use millrace_tensor::Result;
+
+use super::dataflow::switch_shape;
 
 pub(super) fn register(registry: &mut Registry) {
     registry
         .op("_SwitchN")
         .flow(Flow::Irregular)
-        .shape(shapes)
+        .shape(switch_shape)
         .kernel(prepare);
-}
-
-fn shapes(cx: &ShapeContext<'_>) -> Result<Vec<PartialShape>> {
-    cx.shape(1).with_rank::<0>()?;
-    Ok(vec![cx.shape(0).clone(); cx.output_count()])
 }
 
 /// An index out of range chooses the last output, which is a `Case`'s default branch.

@@ -1,16 +1,9 @@
 use millrace_graph::AttrValue;
 use millrace_tensor::{Code, Result, Tensor};
 
-use crate::testing::{assert_close, floats, run};
+use crate::testing::{assert_close, floats, ramp, run};
 
 type Attrs = Vec<(&'static str, AttrValue)>;
-
-fn ramp(dims: &[usize]) -> Tensor {
-    let values: Vec<_> = (0..dims.iter().product())
-        .map(|at: usize| (at * 7 % 11) as f32 - 5.0)
-        .collect();
-    floats(dims, &values)
-}
 
 fn attrs(padding: &str, lists: &[(&'static str, &[i64])]) -> Attrs {
     let lists = lists

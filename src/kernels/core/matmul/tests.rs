@@ -1,13 +1,6 @@
 use millrace_tensor::{Code, Complex32, DType, Tensor, bf16};
 
-use crate::testing::{assert_close, floats, run};
-
-fn ramp(dims: &[usize]) -> Tensor {
-    let values: Vec<_> = (0..dims.iter().product())
-        .map(|at: usize| (at * 7 % 11) as f32 - 5.0)
-        .collect();
-    floats(dims, &values)
-}
+use crate::testing::{assert_close, floats, ramp, run};
 
 #[test]
 fn batches_broadcast_with_any_transposes() {
