@@ -1,15 +1,14 @@
-// Times any SavedModel on any libtensorflow.so.2, or on two side by side.
+// Compares a SavedModel's first run on each new shape with its later ones, on one libtensorflow.so.2 or on two.
 
 #include <stdbool.h>
-#include <sys/resource.h>
 
 #include "harness.h"
 
 static const char USAGE[] =
-    "usage: time_model [OPTION]... MODEL_FOLDER LIBRARY_A [LIBRARY_B]\n" COMMON_USAGE
+    "usage: new_shapes [OPTION]... MODEL_FOLDER LIBRARY_A [LIBRARY_B]\n" COMMON_USAGE
     "  -g NAME     the signature (default serving_default)\n"
     "  -d A,B,...  the unknown sizes of each input, in order (default 1)\n"
-    "  -v N        add 1 to N to the last unknown size, and compare each shape's first run with its later ones";
+    "  -v N        try N shapes, made by adding 1 to N to the last unknown size (default 16)";
 
 enum { MOST_TENSORS = 32, MOST_RANK = 8, MOST_SHAPES = 256 };
 
@@ -19,7 +18,7 @@ enum { RUNS_TO_LEARN_A_SHAPE = 20 };
 static const char* folder;
 static const char* signature_name = "serving_default";
 static int64_t unknown_sizes[MOST_RANK];
-static int new_shapes;
+static int new_shapes = 16;
 
 // Protobuf's wire format.
 
@@ -165,31 +164,9 @@ static double timed_run(void) {
   return now() - start;
 }
 
-static void add_fetches(Report* report) {
-  for (int i = 0; i < fetches.count; i++) add_answers(report, fetches.values[i]);
-}
+static const char* const FIGURES[] = {"new shape, ms", "known shape, ms", "new / known, median", "new / known, worst"};
 
-static const char* const STEADY_FIGURES[] = {"cold start, ms", "median latency, ms", "peak memory, MB"};
-
-// The cold start runs from before the library is loaded to the first result.
-static void measure_steady(const char* library, Report* report) {
-  double start = now();
-  load_library(library);
-  load_model();
-  make_feeds(0);
-  run();
-  report->figures[0] = (now() - start) * 1e3;
-  report->figures[1] = median_time(run) * 1e3;
-  struct rusage usage;
-  getrusage(RUSAGE_SELF, &usage);
-  report->figures[2] = (double)usage.ru_maxrss / 1024;
-  add_fetches(report);
-}
-
-static const char* const VARYING_FIGURES[] = {"new shape, ms", "known shape, ms", "new / known, median",
-                                              "new / known, worst"};
-
-static void measure_varying(const char* library, Report* report) {
+static void measure(const char* library, Report* report) {
   load_library(library);
   load_model();
   make_feeds(0);
@@ -198,7 +175,7 @@ static void measure_varying(const char* library, Report* report) {
   for (int shape = 0; shape < new_shapes; shape++) {
     make_feeds(shape + 1);
     first[shape] = timed_run();
-    add_fetches(report);
+    for (int i = 0; i < fetches.count; i++) add_answers(report, fetches.values[i]);
     double later[5];
     for (int i = 0; i < RUNS_TO_LEARN_A_SHAPE; i++) run();
     for (int i = 0; i < COUNT(later); i++) later[i] = timed_run();
@@ -230,10 +207,6 @@ int main(int argc, char** argv) {
   }
   take_libraries(argv + optind + 1, argc - optind - 1, USAGE);
   folder = argv[optind];
-  if (new_shapes) {
-    compare(measure_varying, VARYING_FIGURES, COUNT(VARYING_FIGURES));
-  } else {
-    compare(measure_steady, STEADY_FIGURES, COUNT(STEADY_FIGURES));
-  }
+  compare(measure, FIGURES, COUNT(FIGURES));
   return 0;
 }
