@@ -11,6 +11,15 @@
 
 #define COUNT(array) ((int)(sizeof(array) / sizeof *(array)))
 
+/* Whether the test runs under $RUNNER, which is taken for an emulator. */
+static inline int is_emulated(void) {
+  const char *runner = getenv("RUNNER");
+  return runner && *runner;
+}
+
+/* A size or count. The second is for an emulator, and must still be enough for the test to fail. */
+static inline int sized(int natively, int emulated) { return is_emulated() ? emulated : natively; }
+
 #define FAIL(...)                                     \
   do {                                                \
     fprintf(stderr, "%s:%d: ", __FILE__, __LINE__);   \

@@ -15,9 +15,9 @@ static char root[] = "/tmp/millrace-cores-XXXXXX";
 static void check_default(DIR *threads) {
   TF_Graph *graph = TF_NewGraph();
   multiply_in_session(open_session(graph), add_product(graph));
-  CHECK_EQ(entry_count(threads), expected);
+  CHECK_EQ(threads_in(threads), expected);
   multiply_in_context(new_context());
-  CHECK_EQ(entry_count(threads), 2 * expected - 1);
+  CHECK_EQ(threads_in(threads), 2 * expected - 1);
 }
 
 static void keep_cpus(void) {

@@ -1,5 +1,6 @@
 /* A forked child goes on with the parent's sessions and contexts, whatever the parent's other threads were doing. */
 
+#include <semaphore.h>
 #include <stdatomic.h>
 
 #include "workloads.h"
@@ -16,6 +17,24 @@ static Queue queue;
 static TF_Output loop;
 static atomic_int others_work;
 
+static void *wait_for(void *semaphore) {
+  while (sem_wait(semaphore)) continue;
+  return NULL;
+}
+
+/* qemu 7.2 numbers a new thread one above the highest that lives, and aborts if a child's thread gets a number that the
+ * parent had in use. So this leaves the numbers below `gap` to children, by keeping only the last of so many threads. */
+static void leave_thread_numbers_to_children(int gap) {
+  if (!is_emulated()) return;
+  static sem_t soon, never;
+  CHECK(!sem_init(&soon, 0, 0) && !sem_init(&never, 0, 0));
+  pthread_t threads[gap];
+  for (int i = 1; i < gap; i++) threads[i] = start_thread(wait_for, &soon);
+  start_thread(wait_for, &never);
+  for (int i = 1; i < gap; i++) CHECK(!sem_post(&soon));
+  for (int i = 1; i < gap; i++) join_thread(threads[i]);
+}
+
 static void step_the_tally(void) {
   perform(session, loop, NULL, tally.step);
   CHECK_OK(status);
@@ -28,14 +47,16 @@ static void grow_the_graph(void) {
   CHECK_EQ(fetch_int(session, int_constant(graph, name, 7)), 7);
 }
 
-static void use_new_ones(void) {
-  TF_Session *own = configured_session(graph, THREADS(2));
+static void make_use_and_delete(int with_threads) {
+  TF_Session *own = configured_session(graph, THREADS(1 + with_threads));
   multiply_in_session(own, product);
   end_session(own);
-  TFE_Context *other = configured_context(1, THREADS(2));
+  TFE_Context *other = configured_context(with_threads, THREADS(1 + with_threads));
   multiply_in_context(other);
   TFE_DeleteContext(other);
 }
+
+static void use_new_ones(void) { make_use_and_delete(1); }
 
 static void use_the_contexts(void) {
   multiply_in_context(context);
@@ -69,6 +90,7 @@ static void carry_on(void) {
 }
 
 static void fork_again(void) {
+  leave_thread_numbers_to_children(24);
   multiply_in_session(session, product);
   use_the_contexts();
   IN_CHILD(carry_on);
@@ -84,8 +106,11 @@ static void after_use(void) {
 
 static void multiply(void) { multiply_in_session(session, product); }
 
+/* qemu 7.2 can hang if one thread forks while another starts and ends threads, in any program. */
+static void come_and_go(void) { make_use_and_delete(!is_emulated()); }
+
 /* Each holds different locks most of the time. */
-static void (*chores[])(void) = {step_the_tally, step_the_tally, grow_the_graph, multiply, use_the_contexts, use_new_ones};
+static void (*chores[])(void) = {step_the_tally, step_the_tally, grow_the_graph, multiply, use_the_contexts, come_and_go};
 
 static void *repeat(void *chore) {
   status = TF_NewStatus();
@@ -226,6 +251,7 @@ static void while_a_callback_is_stuck(void) {
 static void call_from_a_handler(void) { TF_DeleteGraph(TF_NewGraph()); }
 
 int main(void) {
+  leave_thread_numbers_to_children(48);
   /* Being the first, these run while the library's own handlers keep other threads out. */
   CHECK(!pthread_atfork(call_from_a_handler, call_from_a_handler, call_from_a_handler));
   status = TF_NewStatus();

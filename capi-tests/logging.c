@@ -51,7 +51,16 @@ static void long_and_missing_texts(void) {
   TF_Log(TF_INFO, "%9000d", 7);
 }
 
-static void fatal(void) { TF_Log(TF_FATAL, "the %s", "end"); }
+/* What an emulator says about the abort is not the library's. */
+static void stop_capturing(int number) {
+  (void)number;
+  close(STDERR_FILENO);
+}
+
+static void fatal(void) {
+  signal(SIGABRT, stop_capturing);
+  TF_Log(TF_FATAL, "the %s", "end");
+}
 
 int main(void) {
   CHECK_EQ(capture(levels, "", ""), 0);

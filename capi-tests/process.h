@@ -36,7 +36,15 @@ static inline int count_in(const char *path) {
   return count;
 }
 
-static inline int thread_count(void) { return count_in("/proc/self/task"); }
+/* An emulator has threads of its own, which it starts again in a forked child. */
+static int foreign_threads;
+
+__attribute__((constructor)) static void count_foreign_threads(void) { foreign_threads = count_in("/proc/self/task") - 1; }
+
+/* The threads of the test and the library, given /proc/self/task. */
+static inline int threads_in(DIR *tasks) { return entry_count(tasks) - foreign_threads; }
+
+static inline int thread_count(void) { return count_in("/proc/self/task") - foreign_threads; }
 
 static inline int descriptor_count(void) { return count_in("/proc/self/fd"); }
 
@@ -47,7 +55,8 @@ static inline int remove_entry(const char *path, const struct stat *details, int
 
 static inline void remove_tree(const char *folder) { CHECK(!nftw(folder, remove_entry, 8, FTW_DEPTH | FTW_PHYS)); }
 
-/* Blocks in glibc's cache count as used, and it goes on filling for thousands of steps. */
+/* Blocks in glibc's cache count as used, and it goes on filling for thousands of steps. For an emulator, `run` sets the
+ * same value beforehand. */
 static inline void restart_without_malloc_cache(char **argv) {
   const char *name = "GLIBC_TUNABLES", *no_cache = "glibc.malloc.tcache_count=0", *present = getenv(name);
   if (present && !strcmp(present, no_cache)) return;

@@ -41,8 +41,8 @@ static inline void perform(TF_Session *session, TF_Output x, TF_Tensor *value, c
   TF_DeleteTensor(value);
 }
 
-/* A product of this side is shared among the threads. */
-enum { SIDE = 256 };
+/* A product of this side is shared among three threads, and ends well within the 2 s for which a fork waits. */
+#define SIDE sized(256, 96)
 
 static inline TF_Tensor *filled(int64_t rows, int64_t columns, float value) {
   TF_Tensor *tensor = TF_AllocateTensor(TF_FLOAT, (int64_t[]){rows, columns}, 2, rows * columns * sizeof value);
