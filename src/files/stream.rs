@@ -162,3 +162,34 @@ fn read_error(name: &str, error: io::Error) -> Error {
     (error.downcast())
         .unwrap_or_else(|error| error!(DataLoss, "{name} cannot be unpacked: {error}"))
 }
+
+#[cfg(test)]
+mod tests {
+    use millrace_tensor::Code;
+
+    use super::*;
+    use crate::RecordWriter;
+
+    #[test]
+    fn only_what_is_unpacked_has_a_limit() {
+        let refusal = Err(Code::ResourceExhausted);
+        for (compression, expected) in [
+            (Compression::None, Ok(())),
+            (Compression::Zlib, refusal),
+            (Compression::Gzip, refusal),
+        ] {
+            let name = b"ram://near-the-limit";
+            let mut writer = RecordWriter::create(name, compression).unwrap();
+            writer.write(b"record").unwrap();
+            writer.finish().unwrap();
+
+            // As if all but four bytes had been read. The pages are never touched.
+            let mut bytes = vec![0; MAX_UNPACKED as usize + 1];
+            bytes.truncate(MAX_UNPACKED as usize - 4);
+            let mut stream = Stream::open(name, compression, 0).unwrap();
+            stream.read(4, &mut bytes).unwrap();
+            let outcome = stream.read(1, &mut bytes);
+            assert_eq!(outcome.map_err(|error| error.code()), expected);
+        }
+    }
+}
