@@ -113,7 +113,7 @@ impl Drop for Successor {
 }
 
 fn is_unsupported(error: &io::Error) -> bool {
-    use errno::*;
+    use errno::{EACCES, EBUSY, EINVAL, ENAMETOOLONG, ENOSYS, EOPNOTSUPP, EPERM, EROFS, EXDEV};
     matches!(
         errno::of(error),
         Some(EACCES | EBUSY | EINVAL | ENAMETOOLONG | ENOSYS | EOPNOTSUPP | EPERM | EROFS | EXDEV)
