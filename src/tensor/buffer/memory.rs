@@ -12,6 +12,9 @@ pub const ALIGNMENT: usize = 64;
 /// this, any number of empty tensors would fit a budget.
 const OVERHEAD: usize = ALIGNMENT + 96;
 
+/// Blocks up to this length come from glibc's cache for the thread, which `calloc` passes by.
+const SMALL: usize = 1024 - ALIGNMENT;
+
 /// Zeroed, aligned bytes.
 pub(super) struct Memory {
     block: NonNull<u8>,
@@ -25,12 +28,23 @@ impl Memory {
         }
         charge(len + OVERHEAD)?;
         // `calloc` does not touch fresh pages, whereas an aligned `alloc_zeroed` writes them all.
-        // SAFETY: `calloc` accepts any size, and answers null when it cannot serve it.
-        let Some(block) = NonNull::new(unsafe { libc::calloc(len + ALIGNMENT, 1) }.cast()) else {
+        let is_small = len <= SMALL;
+        // SAFETY: both accept any size, and answer null when they cannot serve it.
+        let block = unsafe {
+            match is_small {
+                true => libc::malloc(len + ALIGNMENT),
+                false => libc::calloc(len + ALIGNMENT, 1),
+            }
+        };
+        let Some(block) = NonNull::new(block.cast()) else {
             refund(len + OVERHEAD);
             return Err(exhausted(len));
         };
         let memory = Self { block, len };
+        if is_small {
+            // SAFETY: the block is new, and has `len` bytes from its aligned start.
+            unsafe { memory.start().write_bytes(0, len) }
+        }
         #[cfg(target_os = "linux")]
         memory.ask_for_huge_pages();
         Ok(memory)
@@ -63,7 +77,7 @@ impl Memory {
 impl Drop for Memory {
     fn drop(&mut self) {
         refund(self.len + OVERHEAD);
-        // SAFETY: the block came from `calloc`, and only this value owns it.
+        // SAFETY: the block came from the C library, and only this value owns it.
         unsafe { libc::free(self.block.as_ptr().cast()) }
     }
 }
