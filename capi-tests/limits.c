@@ -47,6 +47,31 @@ static void unsigned_seed(void) {
   CHECK_FAILS(op, TF_INVALID_ARGUMENT, "uint64");
 }
 
+/* Its type is that of a generator's state in other random ops. */
+static void shuffled_handles(void) {
+  TFE_TensorHandle *variable = run(variable_op(context, "shuffled"));
+  TFE_Op *pack = new_op(context, "Pack", NULL, NULL);
+  TFE_OpAddInputList(pack, (TFE_TensorHandle *[]){variable, variable, variable}, 3, status);
+  TFE_TensorHandle *shuffled = run(op_taking(context, "RandomShuffle", run(pack), NULL));
+  CHECK_EQ(TFE_TensorHandleDataType(shuffled), TF_RESOURCE);
+  CHECK_EQ(TFE_TensorHandleNumElements(shuffled, status), 3);
+  TFE_DeleteTensorHandle(shuffled);
+  TFE_DeleteTensorHandle(variable);
+}
+
+/* To visit each of its rows for each pixel would take hours. */
+static void tall_empty_filter(void) {
+  const int64_t ones[] = {1, 1, 1, 1};
+  TFE_Op *op = op_taking(context, "Dilation2D", run(fill(context, (int64_t[]){1, 128, 128, 1}, 4)),
+                         run(fill(context, (int64_t[]){INT_MAX, 0, 1}, 3)));
+  TFE_OpSetAttrIntList(op, "strides", ones, 4);
+  TFE_OpSetAttrIntList(op, "rates", ones, 4);
+  set_string(op, "padding", "SAME");
+  TFE_TensorHandle *dilated = run(op);
+  CHECK_EQ(TFE_TensorHandleNumElements(dilated, status), 128 * 128);
+  TFE_DeleteTensorHandle(dilated);
+}
+
 /* Nine nodes of a few bytes, each with the most outputs that a node may have. */
 static void wide_graphs(void) {
   static const char node[] = "\n\x24\n\1?\x12\6Unpack\x1a\1x\x2a\x0b\n\3num\x12\4\x18\x80\x80\x40"
@@ -194,6 +219,8 @@ int main(void) {
   outputs_and_lists();
   empty_batch();
   unsigned_seed();
+  shuffled_handles();
+  tall_empty_filter();
   wide_graphs();
   calls();
   images();

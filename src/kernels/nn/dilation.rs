@@ -68,6 +68,10 @@ fn taps(geometry: &ConvGeometry, pixel: usize, found: &mut Vec<[usize; 2]>) {
         (geometry.output, geometry.input, geometry.window);
     let (row, channels) = (pixel / columns, geometry.input_channels);
     found.clear();
+    // An empty filter can have billions of rows.
+    if across == 0 {
+        return;
+    }
     for tap_y in 0..down {
         let Some(y) = geometry.source(0, row % rows, tap_y) else {
             continue;

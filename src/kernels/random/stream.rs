@@ -31,7 +31,7 @@ pub(crate) enum Stream {
 }
 
 impl Stream {
-    /// Tells the kind of stream from the op's signature.
+    /// Tells the kind of stream from the op's name and signature. An input's type says nothing: any can be shuffled.
     pub(crate) fn new(setup: &Setup<'_>) -> Result<Self> {
         let has_key = (setup.signature().and_then(|op| op.inputs.get(1)))
             .is_some_and(|arg| arg.name == "key");
@@ -39,7 +39,7 @@ impl Stream {
             "StatelessMultinomial" => Self::Seeds(2),
             _ if has_key => Self::Counter,
             op if op.starts_with("Stateless") => Self::Seeds(1),
-            _ if setup.dtype(0) == DType::Resource => Self::Generator,
+            op if op.starts_with("Stateful") => Self::Generator,
             _ => Self::own(setup)?,
         })
     }
