@@ -1,8 +1,9 @@
-/* The memory budget stops tensors, strings, lists and messages, and what is freed can be used again. */
+/* The memory budget stops tensors, strings, lists, messages and files, and what is freed can be used again. */
 
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "file_check.h"
 #include "limits_check.h"
 
 enum { MB = 1 << 20, BUDGET = 16 * MB };
@@ -24,7 +25,7 @@ static void tensors(TFE_Context *context) {
 }
 
 /* The tensor is small, and its elements point to the bulk. */
-static void strings(TFE_Context *context) {
+static void long_strings(TFE_Context *context) {
   static char text[MB];
   for (int64_t copies = 8; copies <= 1000; copies += 992) {
     TFE_Op *op = op_taking(context, "Fill", sizes_handle(&copies, 1), string_handle(text, sizeof text));
@@ -59,10 +60,85 @@ static void messages(void) {
   TF_DeleteGraph(graph);
 }
 
+/* A checkpoint of the format V1 holds a zero in one byte, which takes eight once decoded and eight more in the tensor. */
+static void old_checkpoint(TFE_Context *context) {
+  TFE_Op *op = string_op(context, "Save", at("old"), NULL);
+  give(op, strings((const char *[]){"zeros"}, 1));
+  TF_Tensor *zeros = TF_AllocateTensor(TF_INT64, (int64_t[]){MB}, 1, 8 * MB);
+  memset(TF_TensorData(zeros), 0, 8 * MB);
+  give(op, wrap(zeros));
+  TFE_OpSetAttrTypeList(op, "T", (TF_DataType[]){TF_INT64}, 1);
+  run(op);
+  TF_CheckpointReader *reader = TF_NewCheckpointReader(at("old"), status);
+  CHECK_OK(status);
+
+  Millrace_SetMemoryBudget(4 * MB);
+  CHECK(!TF_CheckpointReaderGetTensor(reader, "zeros", status));
+  CHECK_STATUS(status, TF_RESOURCE_EXHAUSTED, "no room for a decoded message");
+  Millrace_SetMemoryBudget(12 * MB);
+  CHECK(!TF_CheckpointReaderGetTensor(reader, "zeros", status));
+  CHECK_STATUS(status, TF_RESOURCE_EXHAUSTED, "cannot allocate");
+  Millrace_SetMemoryBudget(0);
+  zeros = TF_CheckpointReaderGetTensor(reader, "zeros", status);
+  CHECK_OK(status);
+  CHECK_EQ(TF_TensorElementCount(zeros), MB);
+  TF_DeleteTensor(zeros);
+  TF_DeleteCheckpointReader(reader);
+}
+
+/* An index fits the budget as a file, but not as a table of its keys. */
+static void many_keys(TFE_Context *context) {
+  enum { KEYS = 30000 };
+  static char text[KEYS][12];
+  static const char *keys[KEYS];
+  for (int i = 0; i < KEYS; i++) sprintf(text[i], "%d", i), keys[i] = text[i];
+  TFE_Op *op = checkpoint_op(context, "SaveV2", at("keys"), keys, KEYS);
+  TFE_TensorHandle *one = run(fill(context, (int64_t[]){1}, 1));
+  for (int i = 0; i < KEYS; i++) add_input(op, one);
+  TFE_DeleteTensorHandle(one);
+  run(op);
+
+  Millrace_SetMemoryBudget(2 * MB);
+  CHECK(!TF_NewCheckpointReader(at("keys"), status));
+  CHECK_STATUS(status, TF_RESOURCE_EXHAUSTED, "no room for the keys of a checkpoint");
+  Millrace_SetMemoryBudget(0);
+  TF_CheckpointReader *reader = TF_NewCheckpointReader(at("keys"), status);
+  CHECK_OK(status);
+  CHECK_EQ(TF_CheckpointReaderSize(reader), KEYS);
+  TF_DeleteCheckpointReader(reader);
+}
+
+/* A megabyte of short nodes in the text format takes seventy once it is parsed. */
+static void model_in_text(void) {
+  static char text[MB + 100];
+  char *end = stpcpy(text, "meta_graphs { graph_def {");
+  while (end < text + MB) end = stpcpy(end, "node{op:'a'}");
+  strcpy(end, "}}");
+  put(at("saved_model.pbtxt"), text);
+  TF_Graph *graph = TF_NewGraph();
+  TF_SessionOptions *options = TF_NewSessionOptions();
+  Millrace_SetMemoryBudget(BUDGET);
+  CHECK(!TF_LoadSessionFromSavedModel(options, NULL, root, (const char *[]){"serve"}, 1, graph, NULL, status));
+  CHECK_STATUS(status, TF_RESOURCE_EXHAUSTED, "parsing the text of a SavedModel");
+  TF_DeleteSessionOptions(options);
+  TF_DeleteGraph(graph);
+}
+
+/* A sound file that does not fit is never reported as lost. */
+static void files(TFE_Context *context) {
+  char *folder = scratch_folder();
+  root = folder;
+  old_checkpoint(context);
+  many_keys(context);
+  model_in_text();
+  CHECK_DELETES(folder, TF_OK, 0, 0);
+  free(folder);
+}
+
 static void under_budget(void) {
   TFE_Context *context = new_context();
   tensors(context);
-  strings(context);
+  long_strings(context);
   lists(context);
   messages();
   TFE_DeleteContext(context);
@@ -105,6 +181,7 @@ int main(void) {
   Millrace_SetMemoryBudget(0);
   TFE_Context *context = new_context();
   TFE_DeleteTensorHandle(run(megabytes(context, 17)));
+  files(context);
   TFE_DeleteContext(context);
   TF_DeleteStatus(status);
   return 0;

@@ -99,9 +99,12 @@ impl Error {
         Self::new(self.code(), format!("{place}: {self}"))
     }
 
-    /// The same message under another code.
+    /// The same message under another code. Exhaustion keeps its own, since it says nothing about
+    /// the input: a sound file must not be reported as lost because memory was short.
     pub fn with_code(mut self, code: Code) -> Self {
-        self.0.0 = code;
+        if self.code() != Code::ResourceExhausted {
+            self.0.0 = code;
+        }
         self
     }
 }

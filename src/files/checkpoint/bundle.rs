@@ -7,15 +7,13 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use millrace_proto::{
-    BundleEntryProto, BundleHeaderProto, Message, bundle_header_proto::Endianness,
-};
+use millrace_proto::{BundleEntryProto, BundleHeaderProto, bundle_header_proto::Endianness};
 use millrace_tensor::{DType, Result, ResultExt, Shape, bail, error};
 use parking_lot::Mutex;
 
 use super::slice::{Region, Slice};
 use super::table::Table;
-use super::{Format, Part, check_version, corrupt, header_of};
+use super::{Format, Part, check_version, corrupt, decode, header_of};
 use crate::File;
 
 pub(super) struct Bundle {
@@ -132,7 +130,7 @@ impl Bundle {
         // The empty key is the header's.
         let value = self.index.get(key).filter(|_| !key.is_empty());
         let value = value.ok_or_else(|| error!(NotFound, "key not found in checkpoint"))?;
-        let proto = BundleEntryProto::decode(value).map_err(|error| error!(DataLoss, "{error}"))?;
+        let proto: BundleEntryProto = decode(value)?;
         let (dtype, shape) = header_of(proto.dtype, proto.shape.as_ref())?;
         Ok(Entry {
             dtype,
@@ -199,7 +197,7 @@ fn read_header(index: &Table) -> Result<i32> {
     let header = index
         .get(b"")
         .ok_or_else(|| error!(DataLoss, "the index has no header"))?;
-    let header = BundleHeaderProto::decode(header).map_err(|error| error!(DataLoss, "{error}"))?;
+    let header: BundleHeaderProto = decode(header)?;
     if header.endianness != Endianness::Little as i32 {
         bail!(
             Unimplemented,

@@ -1,12 +1,12 @@
 //! Joining checkpoints that were written apart, without copying their elements.
 
-use millrace_proto::{BundleEntryProto, Message};
-use millrace_tensor::{Result, bail, ensure, error};
+use millrace_proto::BundleEntryProto;
+use millrace_tensor::{Result, bail, ensure};
 
-use super::Checkpoint;
 use super::bundle::{Bundle, index_name, shard_name};
 use super::publish::Destination;
 use super::write::Index;
+use super::{Checkpoint, decode};
 use crate::write::create_folders_for;
 use crate::{File, delete_file, delete_folder, exists, name, rename};
 
@@ -72,8 +72,7 @@ fn add_part(prefix: &[u8], index: &mut Index, shards: &mut Vec<Vec<u8>>) -> Resu
         shards.push(name);
     }
     for (key, value) in part.index.entries().filter(|(key, _)| !key.is_empty()) {
-        let mut entry =
-            BundleEntryProto::decode(value).map_err(|error| error!(DataLoss, "{error}"))?;
+        let mut entry: BundleEntryProto = decode(value)?;
         if entry.slices.is_empty() {
             if !(0..part.shard_count).contains(&entry.shard_id) {
                 let (prefix, id) = (prefix.escape_ascii(), entry.shard_id);

@@ -10,7 +10,7 @@ mod table;
 mod v1;
 mod write;
 
-use millrace_proto::{TensorShapeProto, VersionDef};
+use millrace_proto::{Bytes, Message, TensorShapeProto, VersionDef};
 use millrace_tensor::{Code, DType, Result, ResultExt, Shape, Tensor, ensure, error};
 
 use self::batch::Fetched;
@@ -162,6 +162,11 @@ fn header_of(dtype: i32, shape: Option<&TensorShapeProto>) -> Result<(DType, Sha
 /// What would be a bad argument from a caller is lost data in a file.
 fn corrupt(error: millrace_tensor::Error) -> millrace_tensor::Error {
     error.with_code(Code::DataLoss)
+}
+
+/// Decodes a value of a table, under the memory budget.
+fn decode<M: Message + Default>(value: &Bytes) -> Result<M> {
+    millrace_proto::decode(value.clone()).map_err(corrupt)
 }
 
 /// Takes a variable-length integer off the front of `bytes`.

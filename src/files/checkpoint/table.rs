@@ -5,7 +5,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use bytes::Bytes;
-use millrace_tensor::{Result, ResultExt, bail, error, try_grow};
+use millrace_tensor::{Result, ResultExt, bail, error, fallibly, try_grow, try_vec};
 
 use super::{put_varint, take, take_varint};
 use crate::checksum::Checksum;
@@ -52,7 +52,10 @@ impl Table {
             }
             end = offset + len;
             for_each_entry(data, |key, value| {
-                entries.insert(key.to_vec(), file.slice_ref(value));
+                fallibly("the keys of a checkpoint", || entries.try_reserve(1))?;
+                let mut owned = try_vec(key.len())?;
+                owned.extend_from_slice(key);
+                entries.insert(owned, file.slice_ref(value));
                 Ok(())
             })
         })?;
@@ -60,12 +63,12 @@ impl Table {
     }
 
     /// The keys and values, in no order.
-    pub(super) fn entries(&self) -> impl Iterator<Item = (&[u8], &[u8])> {
-        self.0.iter().map(|(key, value)| (&**key, &**value))
+    pub(super) fn entries(&self) -> impl Iterator<Item = (&[u8], &Bytes)> {
+        self.0.iter().map(|(key, value)| (&**key, value))
     }
 
-    pub(super) fn get(&self, key: &[u8]) -> Option<&[u8]> {
-        self.0.get(key).map(|value| &**value)
+    pub(super) fn get(&self, key: &[u8]) -> Option<&Bytes> {
+        self.0.get(key)
     }
 }
 

@@ -359,7 +359,7 @@ fn writes_the_entries_and_the_shard_that_tensorflow_does() -> Result<()> {
     let theirs = Bundle::open(&scratch.name("types"))?.index;
     let mut names = types.names();
     names.sort_by_key(|name| {
-        BundleEntryProto::decode(theirs.get(name).unwrap())
+        decode::<BundleEntryProto>(theirs.get(name).unwrap())
             .unwrap()
             .offset
     });

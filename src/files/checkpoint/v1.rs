@@ -5,13 +5,14 @@ use std::collections::{BTreeMap, HashMap};
 
 use millrace_proto::saved_tensor_slices::{Data, Meta, meta};
 use millrace_proto::{
-    Message, SavedTensorSlices, TensorProto, shape_to_proto, tensor_from_proto, tensor_to_proto,
+    Bytes, Message, SavedTensorSlices, TensorProto, shape_to_proto, tensor_from_proto,
+    tensor_to_proto,
 };
 use millrace_tensor::{DType, Result, ResultExt, Shape, Tensor, bail, ensure, error, try_vec};
 
 use super::slice::{Region, Slice};
 use super::table::{self, Table};
-use super::{Checkpoint, Format, Part, Saved, check_version, corrupt, header_of, version};
+use super::{Checkpoint, Format, Part, Saved, check_version, corrupt, decode, header_of, version};
 use crate::File;
 
 pub(super) struct SliceTables {
@@ -24,10 +25,6 @@ struct Listed {
     shape: Shape,
     /// Each with the number of its table.
     slices: Vec<(usize, Slice)>,
-}
-
-fn decode(value: &[u8]) -> Result<SavedTensorSlices> {
-    SavedTensorSlices::decode(value).map_err(|error| error!(DataLoss, "{error}"))
 }
 
 impl SliceTables {
@@ -46,7 +43,7 @@ impl SliceTables {
     fn add(&mut self, table: Table) -> Result<()> {
         let Some(meta) = table
             .get(b"")
-            .map(decode)
+            .map(decode::<SavedTensorSlices>)
             .transpose()?
             .and_then(|first| first.meta)
         else {
@@ -120,8 +117,9 @@ impl Format for SliceTables {
     }
 }
 
-fn read_slice(value: &[u8], dtype: DType, shape: &Shape) -> Result<Tensor> {
-    let data = decode(value)?.data.and_then(|slice| slice.data);
+fn read_slice(value: &Bytes, dtype: DType, shape: &Shape) -> Result<Tensor> {
+    let stored: SavedTensorSlices = decode(value)?;
+    let data = stored.data.and_then(|slice| slice.data);
     let proto = TensorProto {
         dtype: dtype.number(),
         tensor_shape: Some(shape_to_proto(shape)),

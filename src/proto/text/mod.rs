@@ -3,15 +3,20 @@
 //! It needs the name and type of every field, which `schema/` leaves out on purpose. They are in
 //! `descriptors.pb`, which is read on first use.
 
+use std::hint::black_box;
+
 use bytes::Bytes;
-use millrace_tensor::{Result, ensure, error};
+use millrace_tensor::{Result, ResultExt, ensure, error, try_vec};
 use once_cell::sync::Lazy;
 use prost::Message;
 use prost_reflect::text_format::FormatOptions;
-use prost_reflect::{DescriptorPool, DynamicMessage, MessageDescriptor};
+use prost_reflect::{DescriptorPool, DynamicMessage, MessageDescriptor, Value};
 
 /// The parser recurses, and callers' threads may have little stack.
 const MAX_NESTING: usize = 64;
+
+/// A string is held once parsed and once encoded.
+const COPIES_OF_TEXT: usize = 2;
 
 fn descriptor(message: &str) -> Result<MessageDescriptor> {
     static POOL: Lazy<Option<DescriptorPool>> =
@@ -30,10 +35,14 @@ pub fn from_text(message: &str, text: &[u8]) -> Result<Bytes> {
         )
     })?;
     let text = text.trim_start_matches('\u{feff}');
+    let outline = Outline::of(text);
     ensure!(
-        nesting(text) <= MAX_NESTING,
+        outline.depth <= MAX_NESTING,
         "the text of a {message} nests deeper than {MAX_NESTING} levels"
     );
+    // The parser cannot fail for want of memory, so its need is tried first, on pages never touched.
+    let need = outline.parsed_size() + text.len() * COPIES_OF_TEXT;
+    black_box(try_vec::<u8>(need).within(|| format!("parsing the text of a {message}"))?);
     let parsed = DynamicMessage::parse_text_format(descriptor(message)?, text)
         .map_err(|cause| error!(InvalidArgument, "Invalid {message} text: {cause}"))?;
     Ok(parsed.encode_to_vec().into())
@@ -46,27 +55,47 @@ pub fn to_text(message: &str, encoded: &[u8]) -> Result<String> {
     Ok(decoded.to_text_format_with_options(&FormatOptions::new().pretty(true)))
 }
 
-/// How deep the brackets outside strings and comments go.
-fn nesting(text: &str) -> usize {
-    let (mut depth, mut deepest) = (0usize, 0);
-    let mut bytes = text.bytes();
-    while let Some(byte) = bytes.next() {
-        match byte {
-            b'{' | b'<' => depth += 1,
-            b'}' | b'>' => depth = depth.saturating_sub(1),
-            b'#' => _ = bytes.find(|&byte| byte == b'\n'),
-            b'"' | b'\'' => {
-                while let Some(inner) = bytes.next().filter(|&inner| inner != byte) {
-                    if inner == b'\\' {
-                        bytes.next();
+/// What the punctuation outside strings and comments tells of a text, before it is parsed.
+#[derive(Debug, Default, PartialEq)]
+struct Outline {
+    depth: usize,
+    messages: usize,
+    /// At least the number of values that are not messages.
+    values: usize,
+}
+
+impl Outline {
+    fn of(text: &str) -> Self {
+        let (mut outline, mut depth) = (Self::default(), 0usize);
+        let mut bytes = text.bytes();
+        while let Some(byte) = bytes.next() {
+            match byte {
+                b'{' | b'<' => {
+                    depth += 1;
+                    outline.depth = outline.depth.max(depth);
+                    outline.messages += 1;
+                }
+                b'}' | b'>' => depth = depth.saturating_sub(1),
+                b':' | b',' => outline.values += 1,
+                b'#' => _ = bytes.find(|&byte| byte == b'\n'),
+                b'"' | b'\'' => {
+                    while let Some(inner) = bytes.next().filter(|&inner| inner != byte) {
+                        if inner == b'\\' {
+                            bytes.next();
+                        }
                     }
                 }
+                _ => {}
             }
-            _ => {}
         }
-        deepest = deepest.max(depth);
+        outline
     }
-    deepest
+
+    /// Roughly the bytes that the parser takes, apart from strings. A message's fields are in a
+    /// B-tree, whose first node has eleven places, and a value may be in a list that has just doubled.
+    fn parsed_size(&self) -> usize {
+        (self.messages * (11 + 2) + self.values * 2) * size_of::<Value>()
+    }
 }
 
 #[cfg(test)]
@@ -105,6 +134,15 @@ mod tests {
         assert!(cause(b"nodes {}").contains("nodes"));
         let deep = "node {".to_owned() + &"attr { value { func {".repeat(100_000);
         assert!(cause(deep.as_bytes()).contains("deeper"));
-        assert_eq!(nesting(GRAPH), 1);
+    }
+
+    #[test]
+    fn an_outline_skips_strings_and_comments() {
+        let expected = Outline {
+            depth: 1,
+            messages: 1,
+            values: 2,
+        };
+        assert_eq!(Outline::of(GRAPH), expected);
     }
 }
