@@ -6,7 +6,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use millrace_files::Checkpoint;
-use millrace_proto::{Bytes, GraphDef, MetaGraphDef, SavedModel, decode, from_text};
+use millrace_proto::{
+    Bytes, GraphDef, MetaGraphDef, SavedModel, decode, decode_or_default, from_text,
+};
+use millrace_tensor::Code;
 
 const MODEL_FILES: [&str; 2] = ["saved_model.pb", "saved_model.pbtxt"];
 
@@ -81,15 +84,18 @@ fn identify(path: &Path) -> Result<Found> {
 pub fn read_graph_def(file: &[u8]) -> Result<Bytes> {
     let contents = Bytes::from(millrace_files::read(file)?);
     let has_nodes = |encoded: &Bytes| {
-        let graph = decode::<GraphDef>(encoded.clone()).unwrap_or_default();
-        !graph.node.is_empty() && graph.node.iter().all(|node| !node.op.is_empty())
+        decode_or_default::<GraphDef>(encoded.clone()).map(|graph| {
+            !graph.node.is_empty() && graph.node.iter().all(|node| !node.op.is_empty())
+        })
     };
-    if has_nodes(&contents) {
+    if has_nodes(&contents)? {
         return Ok(contents);
     }
     match from_text("GraphDef", &contents) {
-        Ok(encoded) if has_nodes(&encoded) => Ok(encoded),
-        Err(error) if file.ends_with(b"txt") => Err(error.into()),
+        Ok(encoded) if has_nodes(&encoded)? => Ok(encoded),
+        Err(error) if file.ends_with(b"txt") || error.code() == Code::ResourceExhausted => {
+            Err(error.into())
+        }
         _ => bail!(
             "it is not a GraphDef or a checkpoint, or it is cut short. For a SavedModel, give the \
              folder that holds saved_model.pb"

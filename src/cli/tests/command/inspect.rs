@@ -82,6 +82,24 @@ fn a_graph_implies_its_signature() {
 }
 
 #[test]
+fn a_graph_that_does_not_fit_is_not_called_damaged() {
+    let scratch = Scratch::new();
+    let text = "node { op: 'NoOp' }".repeat(50_000);
+    let binary = millrace_proto::from_text("GraphDef", text.as_bytes()).unwrap();
+    scratch.write("binary.pb", binary);
+    scratch.write("text.pb", text);
+    for name in ["binary.pb", "text.pb"] {
+        let mut command = scratch.command(&format!("inspect {name}"));
+        let output = command
+            .env("MILLRACE_MEMORY_BUDGET", "2M")
+            .output()
+            .unwrap();
+        let said = String::from_utf8_lossy(&output.stderr);
+        assert!(said.contains("memory budget"), "{name}: {said}");
+    }
+}
+
+#[test]
 fn a_graph_that_is_not_frozen_is_pointed_out() {
     let scratch = Scratch::new();
     let variable = r#"
