@@ -8,6 +8,15 @@ static TF_Graph *graph;
 /* `never` is on task 0 and waits for task 1. `both` needs both tasks, and `near` only task 0. */
 static TF_Output size, never, both, near;
 
+/* TensorFlow's worker may learn that its own connection to task 0 was cut only by using it, which costs one run. */
+static void check_recovered(TF_Session *session) {
+  if (peers_are_tensorflow()) {
+    try_int(session, both, status);
+    if (TF_GetCode(status) != TF_OK) CHECK_STATUS(status, TF_UNAVAILABLE, "WorkerService/RecvTensor");
+  }
+  CHECK_EQ(fetch_int(session, both), 9);
+}
+
 static void a_lost_worker_fails_the_run(pid_t *worker, int is_frozen) {
   TF_Session *session = session_at(graph, pair.targets[0], NULL);
   CHECK_EQ(fetch_int(session, both), 9);
@@ -31,7 +40,7 @@ static void a_lost_worker_fails_the_run(pid_t *worker, int is_frozen) {
     end_session(session);
     session = session_at(graph, pair.targets[0], NULL);
   }
-  CHECK_EQ(fetch_int(session, both), 9);
+  check_recovered(session);
   end_session(session);
 }
 
@@ -50,7 +59,7 @@ static void a_lost_master_fails_the_run(pid_t *master, int is_frozen) {
   CHECK_STATUS(status, TF_ABORTED, "restarted");
   end_session(session);
   session = session_at(graph, pair.targets[0], NULL);
-  CHECK_EQ(fetch_int(session, both), 9);
+  check_recovered(session);
   end_session(session);
 }
 
