@@ -140,6 +140,9 @@ static void refused_options(void) {
   TFE_ContextOptions *options = TFE_NewContextOptions();
   TFE_ContextOptionsSetConfig(options, "\xff", 1, status);
   CHECK_STATUS(status, TF_INVALID_ARGUMENT, "ConfigProto");
+  TFE_ContextOptionsSetConfig(options, "\x52\x01\xff", 3, status); /* graph_options, cut short */
+  CHECK(!TFE_NewContext(options, status));
+  CHECK_STATUS(status, TF_INVALID_ARGUMENT, "GraphOptions");
   TFE_ContextOptionsSetTfrt(options, true);
   CHECK(!TFE_NewContext(options, status));
   CHECK_STATUS(status, TF_UNIMPLEMENTED, "TFRT");

@@ -139,6 +139,9 @@ static void options_and_devices(TF_Status *status) {
   TF_Graph *graph = TF_NewGraph();
   TF_SetConfig(options, "\xff", 1, status);
   CHECK_STATUS(status, TF_INVALID_ARGUMENT, "ConfigProto");
+  TF_SetConfig(options, "\x52\x01\xff", 3, status); /* graph_options, cut short */
+  CHECK(!TF_NewSession(graph, options, status));
+  CHECK_STATUS(status, TF_INVALID_ARGUMENT, "GraphOptions");
   TF_SetConfig(options, NULL, 0, status);
   CHECK_OK(status);
   TF_SetTarget(options, "unheard");

@@ -137,6 +137,10 @@ static void bad_definitions_are_refused(void) {
   }
   CHECK(!TF_NewServer("\xff", 1, status));
   CHECK_STATUS(status, TF_INVALID_ARGUMENT, "ServerDef");
+  Message spoilt = server_def("worker=localhost:0", "worker", 0);
+  put_text(&spoilt, 4, "\x52\x01\xff"); /* default_session_config.graph_options, cut short */
+  CHECK(!TF_NewServer(spoilt.data, spoilt.length, status));
+  CHECK_STATUS(status, TF_INVALID_ARGUMENT, "GraphOptions");
   CHECK(!TF_NewServer(NULL, 0, status));
   CHECK_STATUS(status, TF_NOT_FOUND, "protocol");
   TF_ServerStart(NULL, status);

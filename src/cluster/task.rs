@@ -4,7 +4,9 @@ use std::any::{Any, TypeId};
 use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 
-use millrace_exec::{Cancellation, Device, Registry, Resources, Runtime, RuntimeOptions};
+use millrace_exec::{
+    Cancellation, Device, Registry, Resources, Runtime, RuntimeConfig, RuntimeOptions,
+};
 use millrace_proto::{Bytes, ConfigProto};
 use millrace_tensor::{Result, ensure, error};
 use parking_lot::{Mutex, RwLock};
@@ -36,7 +38,7 @@ pub struct WorkerSession {
 pub struct Task {
     registry: Arc<Registry>,
     def: ServerDef,
-    config: ConfigProto,
+    config: RuntimeConfig,
     settings: Settings,
     devices: Vec<&'static Device>,
     incarnation: u64,
@@ -54,7 +56,7 @@ impl Task {
         ensure!(cpus > 0, "a CPU is needed, but device_count gives {cpus}");
         Ok(Self {
             registry,
-            config,
+            config: RuntimeConfig::new(&config)?,
             settings,
             devices: Device::cpus(&name, cpus)?,
             incarnation: unique_id() as u64,
@@ -77,7 +79,7 @@ impl Task {
 
     /// That definition's `default_session_config`.
     pub fn config(&self) -> &ConfigProto {
-        &self.config
+        self.config.proto()
     }
 
     /// What the environment said when it was made.
@@ -150,8 +152,8 @@ impl Task {
 
     /// A runtime for a session's graphs or ops, on its resources.
     pub fn new_runtime(self: &Arc<Self>, session: &WorkerSession) -> Runtime {
-        let options = RuntimeOptions::from_environment(self.config.intra_op_parallelism_threads);
-        let runtime = Runtime::new(self.registry.clone(), options).with_config(&self.config);
+        let options = RuntimeOptions::from_environment(self.config().intra_op_parallelism_threads);
+        let runtime = Runtime::new(self.registry.clone(), options).with_config(self.config.clone());
         self.lend_collectives(&runtime);
         runtime.with_resources(session.resources.clone())
     }

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use millrace_compute::host::Birth;
 use millrace_exec::fork::{check_whole, left_behind};
-use millrace_exec::{Device, LOCAL_TASK, Registry, Runtime, RuntimeOptions, Trust};
+use millrace_exec::{Device, LOCAL_TASK, Registry, Runtime, RuntimeConfig, RuntimeOptions, Trust};
 use millrace_graph::OpSignature;
 use millrace_proto::ConfigProto;
 use millrace_tape::FlowCache;
@@ -87,7 +87,7 @@ impl Context {
             kernel_names: registry.kernel_names().collect(),
             engine: Arc::new(Engine::new(
                 Runtime::new(registry, runtime)
-                    .with_config(config)
+                    .with_config(RuntimeConfig::new(config)?)
                     .confined_to(options.trust.confinement()),
             )),
             devices: Device::configured(config)?.into(),

@@ -45,7 +45,7 @@ pub use profile::{Profile, StepRecord};
 pub use program::{Fact, Node, NodeId, Program, Value};
 pub use registry::{Flow, OpEntry, Prepare, Registry};
 pub use run_control::RunControl;
-pub use runtime::{Runtime, RuntimeOptions};
+pub use runtime::{Runtime, RuntimeConfig, RuntimeOptions};
 pub use state::{
     Cancellation, Constant, Courier, Delivery, Handle, HeldVariable, Packed, Parcel, Rendezvous,
     Resources, Variable, resource_name,

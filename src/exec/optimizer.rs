@@ -45,13 +45,12 @@ pub(crate) struct Switches {
 
 impl Switches {
     /// `None` if it turns them off.
-    pub(crate) fn of(config: &ConfigProto) -> Option<Self> {
-        let options = (config.graph_options.clone())
-            .and_then(|encoded| GraphOptions::decode(encoded).ok()?.rewrite_options)
-            .unwrap_or_default();
+    pub(crate) fn of(config: &ConfigProto) -> Result<Option<Self>> {
+        let options: GraphOptions = decode(config.graph_options.clone().unwrap_or_default())?;
+        let options = options.rewrite_options.unwrap_or_default();
         let is_off =
             options.disable_meta_optimizer || options.use_plugin_optimizers() == Toggle::Off;
-        (!is_off).then(|| Self {
+        Ok((!is_off).then(|| Self {
             iterations: match options.meta_optimizer_iterations() {
                 Iterations::One => 1,
                 _ => 2,
@@ -60,7 +59,7 @@ impl Switches {
                 0 => DEFAULT_FEWEST_NODES,
                 given => given.try_into().unwrap_or(0),
             },
-        })
+        }))
     }
 
     pub(crate) fn optimizer(self) -> Option<&'static Optimizer> {

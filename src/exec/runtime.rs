@@ -37,14 +37,35 @@ impl RuntimeOptions {
     }
 }
 
+/// A `ConfigProto` with the nested options that a runtime reads already decoded.
+#[derive(Clone, Default)]
+pub struct RuntimeConfig {
+    proto: ConfigProto,
+    plugin_switches: Option<Switches>,
+}
+
+impl RuntimeConfig {
+    /// Malformed `graph_options` are `InvalidArgument`.
+    pub fn new(proto: &ConfigProto) -> Result<Self> {
+        Ok(Self {
+            proto: proto.clone(),
+            plugin_switches: Switches::of(proto)?,
+        })
+    }
+
+    /// The message that it was made from.
+    pub fn proto(&self) -> &ConfigProto {
+        &self.proto
+    }
+}
+
 /// Kernels, threads, resources and functions. Clones share them.
 #[derive(Clone)]
 pub struct Runtime {
     registry: Arc<Registry>,
-    config: ConfigProto,
+    config: RuntimeConfig,
     optimize: bool,
     fuse: bool,
-    plugin_switches: Option<Switches>,
     pool: Arc<ThreadPool>,
     confinement: Option<Arc<Confinement>>,
     resources: Resources,
@@ -64,10 +85,9 @@ impl Runtime {
     pub fn new(registry: Arc<Registry>, options: RuntimeOptions) -> Self {
         let runtime = Self {
             registry,
-            config: ConfigProto::default(),
+            config: RuntimeConfig::default(),
             optimize: options.optimize,
             fuse: true,
-            plugin_switches: None,
             pool: ThreadPool::new(options.threads).into(),
             confinement: None,
             resources: Resources::default(),
@@ -107,14 +127,12 @@ impl Runtime {
     /// The same, with the settings that it shows to kernels that ask, and that say whether a
     /// plugin's optimiser is used.
     #[must_use]
-    pub fn with_config(self, config: &ConfigProto) -> Self {
-        let plugin_switches = Switches::of(config);
-        let optimizer = plugin_switches.and_then(Switches::optimizer);
+    pub fn with_config(self, config: RuntimeConfig) -> Self {
+        let optimizer = config.plugin_switches.and_then(Switches::optimizer);
         Self {
-            config: config.clone(),
+            config,
             optimize: self.optimize && optimizer.is_none_or(|plugin| plugin.allows_folding),
             fuse: optimizer.is_none_or(|plugin| plugin.allows_fusion),
-            plugin_switches,
             ..self
         }
     }
@@ -138,7 +156,7 @@ impl Runtime {
 
     /// The settings that it was given.
     pub fn config(&self) -> &ConfigProto {
-        &self.config
+        self.config.proto()
     }
 
     /// A runtime on the same threads and resources, with functions and a cancellation of its own.
@@ -191,7 +209,7 @@ impl Runtime {
     }
 
     pub(crate) fn plugin_switches(&self) -> Option<Switches> {
-        self.plugin_switches
+        self.config.plugin_switches
     }
 
     /// The functions, as they are now.

@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use millrace_compute::host::Birth;
 use millrace_exec::fork::check_whole;
-use millrace_exec::{Callable, Device, Lanes, Registry, RunControl, Runtime, Workspace};
+use millrace_exec::{
+    Callable, Device, Lanes, Registry, RunControl, Runtime, RuntimeConfig, Workspace,
+};
 use millrace_graph::{Graph, NodeId, Output};
 use millrace_proto::{RunMetadata, RunOptions, StepStats};
 use millrace_tensor::{DType, Result, Tensor, ensure};
@@ -94,7 +96,8 @@ impl Session {
         graph: Arc<RwLock<Graph>>,
         options: &SessionOptions,
     ) -> Result<Self> {
-        let runtime = Runtime::new(registry, options.runtime()).with_config(&options.config);
+        let config = RuntimeConfig::new(&options.config)?;
+        let runtime = Runtime::new(registry, options.runtime()).with_config(config);
         let runtime = Arc::new(runtime.confined_to(options.trust.confinement()));
         let remote = options.master()?.map(Remote::new);
         let enrolment = remote.is_none().then(|| reset::Enrolment::new(&runtime));
